@@ -1,0 +1,1 @@
+"""Documents, and the readers and writers of their formats. Nothing here imports torch."""

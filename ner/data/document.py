@@ -1,0 +1,149 @@
+"""What every reader returns. Spans are the truth: tags exist only at the edges."""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+BUFFER_WORDS = 20_000
+
+
+class Span(NamedTuple):
+    """From `start` up to but not including `end`: in words within a sentence, in characters within a document."""
+
+    start: int
+    end: int
+    label: str
+
+
+class Relation(NamedTuple):
+    head: Span
+    tail: Span
+    label: str
+
+
+@dataclass(slots=True)
+class Sentence:
+    words: list[str]
+    spans: list[Span] = field(default_factory=list)
+    offsets: list[tuple[int, int]] | None = None  # of each word in the document's text, if there is one
+    confidences: list[float] | None = None  # of each span, if the spans are predicted
+    relations: list[Relation] = field(default_factory=list)
+    line: int = 0
+    lines: Sequence[int] = ()  # of each word, where they differ
+
+
+@dataclass(slots=True)
+class Document:
+    """With a `text`, its `entities` are the gold, and the sentences' spans are as near as whole words can come."""
+
+    sentences: list[Sentence]
+    text: str | None = None
+    entities: list[Span] = field(default_factory=list)
+    fields: dict[str, Any] = field(default_factory=dict)  # the id, and whatever else the record held
+    line: int = 0
+    origin: str = ""  # such as "a.csv, row", to which `line` adds the number
+    ruined: str | None = None  # why its labels cannot be trusted
+
+    def place(self, line: int = 0) -> str:
+        return f"{self.origin or 'line'} {line or self.line}" if line or self.line else self.origin
+
+    @property
+    def spans(self) -> list[Span]:
+        """Every gold span, in whichever unit the document was labelled."""
+        return self.entities if self.text is not None else [span for each in self.sentences for span in each.spans]
+
+    @property
+    def word_count(self) -> int:
+        return sum(len(sentence.words) for sentence in self.sentences)
+
+    def with_sentences(self, sentences: list[Sentence]) -> "Document":
+        """The same document, labelled as these sentences are."""
+        entities = [in_characters(span, each) for each in sentences if each.offsets for span in each.spans]
+        return replace(self, sentences=sentences, entities=entities, ruined=None)
+
+    def with_text(self) -> "Document":
+        """A document that came as words gets a text: the words joined by spaces, a sentence a line."""
+        if self.text is not None:
+            return self
+        sentences, position = [], 0
+        for sentence in self.sentences:
+            offsets = []
+            for word in sentence.words:
+                offsets.append((position, position + len(word)))
+                position += len(word) + 1
+            position += not sentence.words
+            sentences.append(replace(sentence, offsets=offsets))
+        text = "\n".join(" ".join(sentence.words) for sentence in sentences)
+        return replace(self.with_sentences(sentences), text=text, ruined=self.ruined)
+
+
+def in_characters(span: Span, sentence: Sentence) -> Span:
+    assert sentence.offsets is not None
+    return Span(sentence.offsets[span.start][0], sentence.offsets[span.end - 1][1], span.label)
+
+
+def without_overlaps(spans: Iterable[Span]) -> list[Span]:
+    """What a flat tagger is taught where spans overlap: the longest wins, and among equals the first."""
+    taken: set[int] = set()
+    kept = []
+    for span in sorted(spans, key=lambda span: (span.start - span.end, span)):
+        if taken.isdisjoint(range(span.start, span.end)):
+            taken.update(range(span.start, span.end))
+            kept.append(span)
+    return sorted(kept)
+
+
+def count_unreachable(document: Document) -> int:
+    """How many distinct gold spans a perfect flat tagger would still miss: they overlap, or cut a word or sentence."""
+    if document.text is None:
+        return sum(len(set(each.spans)) - len(without_overlaps(each.spans)) for each in document.sentences)
+    reachable = {in_characters(span, each) for each in document.sentences for span in each.spans}
+    return len(set(document.entities) - reachable)
+
+
+def by_sentence(document: Document) -> list[Document]:
+    """A document for each sentence. A character span stays whole, with the sentence in which it starts."""
+    if len(document.sentences) < 2:
+        return [document]
+    if document.text is None:
+        return [replace(document, sentences=[each], line=each.line or document.line) for each in document.sentences]
+    cuts = sentence_starts(document)
+    parts = []
+    for sentence, start, end, spans in zip(
+        document.sentences, cuts, [*cuts[1:], len(document.text)], share_out(document.entities, cuts), strict=True
+    ):
+        moved = replace(sentence, offsets=[(first - start, last - start) for first, last in sentence.offsets or []])
+        text = document.text[start : max([end, *(start + span.end for span in spans)])]
+        parts.append(replace(document, sentences=[moved], text=text, entities=spans))
+    return parts
+
+
+def sentence_starts(document: Document) -> list[int]:
+    """Where to cut a text so that the pieces hold all of it."""
+    starts = [0]
+    for sentence in document.sentences[1:]:
+        starts.append(sentence.offsets[0][0] if sentence.offsets else starts[-1])
+    return starts
+
+
+def share_out(spans: Iterable[Span], cuts: list[int]) -> list[list[Span]]:
+    """The spans that start in each piece of a text, counted from the start of that piece."""
+    pieces: list[list[Span]] = [[] for _ in cuts]
+    for start, end, label in spans:
+        index = max(bisect_right(cuts, start) - 1, 0)
+        pieces[index].append(Span(start - cuts[index], end - cuts[index], label))
+    return pieces
+
+
+def in_buffers(documents: Iterable[Document]) -> Iterator[list[Document]]:
+    """Enough documents at a time to sort into even batches, and few enough to keep memory flat."""
+    buffer, words = [], 0
+    for document in documents:
+        buffer.append(document)
+        words += document.word_count + 1
+        if words >= BUFFER_WORDS:
+            yield buffer
+            buffer, words = [], 0
+    if buffer:
+        yield buffer

@@ -1,0 +1,95 @@
+"""The shapes in which annotation tools export a text and its spans: doccano, Prodigy, Label Studio and spaCy."""
+
+from typing import Any
+
+from ner.data.characters import Mark, Marked
+from ner.data.source import Corpus
+
+TEXT_KEYS = ("text", "sentence", "content", "document", "body", "abstract", "note", "data", "source_text")
+SPAN_KEYS = ("entities", "spans", "ents", "label", "labels", "ner", "annotations", "tags", "mentions")
+START_KEYS = ("start", "start_offset", "start_char", "begin", "startOffset", "start_idx")
+END_KEYS = ("end", "end_offset", "end_char", "endOffset", "end_idx")
+LABEL_KEYS = ("label", "labels", "type", "tag", "entity_group", "entity_type", "entity", "category")
+UNUSABLE = "\0ruined"  # a key that no file can have
+
+
+def flatten_export(record: Any, line: int, corpus: Corpus) -> list[dict[str, Any]]:
+    """One tool's record as plain ones, with the text and the spans at the top."""
+    match record:
+        case str(text):
+            return [{"text": text}]
+        case [str(text), dict(annotations)]:  # spaCy's training tuples
+            return [annotations | {"text": text}]
+        case {"paragraphs": list(paragraphs)}:  # spaCy 2's JSON
+            try:
+                sentences = [sentence["tokens"] for paragraph in paragraphs for sentence in paragraph["sentences"]]
+                return [{"words": [t["orth"] for t in ts], "tags": [t["ner"] for t in ts]} for ts in sentences]
+            except (KeyError, TypeError) as error:
+                raise corpus.error(line, "expected paragraphs of sentences of tokens with 'orth' and 'ner'") from error
+        case {"data": dict()}:
+            return [_label_studio(record, line, corpus)]
+        case {"answer": "reject" | "ignore" as answer, "text": _} if corpus.labelled:
+            corpus.remark(f"example with Prodigy's answer {answer!r}, left out", line)
+            return []
+        case dict():
+            return [record]
+    raise corpus.error(line, f'expected a record such as {{"text": ..., "entities": ...}}, not {str(record)[:60]}')
+
+
+def _label_studio(task: dict[str, Any], line: int, corpus: Corpus) -> dict[str, Any]:
+    flat = {key: task[key] for key in ("id",) if key in task} | task["data"]
+    texts = [key for key, value in task["data"].items() if isinstance(value, str)]
+    if len(texts) == 1 and texts[0] not in (*TEXT_KEYS, corpus.source.text_column):
+        flat["text"] = flat.pop(texts[0])
+    try:
+        done = [
+            each for each in task.get("annotations") or task.get("completions") or [] if not each.get("was_cancelled")
+        ]
+        results = done[0]["result"] if done else []
+        spans = [result["value"] for result in results if "start" in result.get("value", {})]
+    except (KeyError, TypeError, AttributeError) as error:
+        raise corpus.error(line, "expected Label Studio's annotations, each with a 'result' list") from error
+    if not done:  # to read this as "no entities" would teach the model so
+        return flat | ({UNUSABLE: "nobody has annotated this task"} if corpus.labelled else {})
+    if len(done) > 1:
+        corpus.remark("task with several annotations, of which the first is used", line)
+    if len(spans) < len(results):
+        corpus.remark("annotation that is not a span, not read", line)
+    several = ((span, span.get("labels") or [None]) for span in spans)
+    return flat | {"entities": [span | {"labels": label} for span, labels in several for label in labels]}
+
+
+def parse_mark(item: Any, line: int, corpus: Corpus) -> Mark:
+    start: Any = None
+    end = label = mention = None
+    if isinstance(item, dict):
+        start, end, label = (
+            next((item[key] for key in keys if key in item), None) for keys in (START_KEYS, END_KEYS, LABEL_KEYS)
+        )
+        mention = item.get("text")
+    elif isinstance(item, list | tuple) and len(item) >= 3:
+        start, end, label = item[:3]
+    label = label[0] if isinstance(label, list) and len(label) == 1 else label
+    if type(label) is int and 0 <= label < len(corpus.source.labels):
+        label = corpus.source.labels[label]
+    numbers = [str(value).removesuffix(".0") for value in (start, end)]
+    whole = all(number.removeprefix("-").isdecimal() and len(number) < 18 for number in numbers)
+    if not whole or not isinstance(label, str) or not label.strip():
+        raise corpus.error(line, f"a span needs a start, an end and the name of its type, but is {str(item)[:80]}")
+    return Mark(int(numbers[0]), int(numbers[1]), label.strip(), mention if isinstance(mention, str) else None)
+
+
+def to_marked(record: dict[str, Any], text_key: str, span_key: str | None, line: int, corpus: Corpus) -> Marked:
+    text, items = record.get(text_key), record.get(span_key or "") or []
+    if type(text) not in (str, int, float):
+        raise corpus.error(line, f"this record has no text under {text_key!r}, as the others do; add it")
+    if not isinstance(items, list):
+        raise corpus.error(line, f"{span_key!r} should be a list of spans, not {str(items)[:60]}")
+    if span_key and span_key not in record and UNUSABLE not in record:
+        if elsewhere := [key for key in SPAN_KEYS if isinstance(record.get(key), list) and record[key]]:
+            raise corpus.error(line, f"this record has {elsewhere[0]!r} where the others have {span_key!r}; rename it")
+        corpus.remark(f"record without {span_key!r}, read as having no entities", line)
+    if record.get("relations"):
+        corpus.remark("relations between character spans, not read", line)
+    fields = {key: value for key, value in record.items() if key not in (text_key, span_key, UNUSABLE)}
+    return Marked(str(text), [parse_mark(item, line, corpus) for item in items], fields, line, record.get(UNUSABLE))

@@ -1,0 +1,47 @@
+"""What `ner inspect` says of a corpus."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import combinations
+from typing import Any
+
+from ner.data.document import count_unreachable
+from ner.data.source import Corpus
+
+
+def summarise(corpus: Corpus) -> dict[str, Any]:
+    sentences = [sentence for document in corpus.documents for sentence in document.sentences]
+    lengths = sorted(len(sentence.words) for sentence in sentences) or [0]
+    types = corpus.type_counts()
+    relations = Counter(relation.label for sentence in sentences for relation in sentence.relations)
+    quantiles = {"min": 0, "median": 0.5, "p95": 0.95, "max": 1}
+    return {
+        "path": corpus.where,
+        "read_as": corpus.how,
+        "documents": len(corpus.documents),
+        "sentences": len(sentences),
+        "words": sum(lengths),
+        "entities": sum(types.values()),
+        "types": types,
+        "relations": relations.total(),
+        "relation_types": dict(sorted(relations.items())),
+        "sentence_lengths": {name: lengths[round(share * (len(lengths) - 1))] for name, share in quantiles.items()},
+        "repeated_sentences": len(sentences) - len(_distinct_sentences(corpus)),
+        "unreachable": sum(map(count_unreachable, corpus.documents)),
+        "ruined_rows": corpus.skipped_rows + sum(document.ruined is not None for document in corpus.documents),
+        "oddities": [oddity._asdict() for oddity in corpus.oddities],
+    }
+
+
+def _distinct_sentences(corpus: Corpus) -> set[tuple[str, ...]]:
+    return {tuple(sentence.words) for document in corpus.documents for sentence in document.sentences}
+
+
+def shared_sentences(corpora: Sequence[Corpus]) -> list[dict[str, int]]:
+    """For each corpus, how many distinct sentences it shares with each of the others."""
+    distinct = list(map(_distinct_sentences, corpora))
+    shared: list[dict[str, int]] = [{} for _ in corpora]
+    for first, second in combinations(range(len(corpora)), 2):
+        count = len(distinct[first] & distinct[second])
+        shared[first][corpora[second].where] = shared[second][corpora[first].where] = count
+    return shared

@@ -1,0 +1,83 @@
+"""Tags to spans and back. One decoder serves IOB1, IOB2, IOE, BIOES, BILOU, BMES and IO, as conlleval reads them."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+
+from ner.data.document import Span, without_overlaps
+
+OUTSIDE = frozenset({"O", "o", "0", "OUT", "Out", "out"})
+PREFIXED = re.compile(r"([BIESLUM])[-_](\S.*)", re.IGNORECASE)
+TYPELESS = "ENTITY"  # the type of the bare tags B and I
+SAME_ROLE = {"L": "E", "U": "S", "M": "I"}
+
+
+@lru_cache(maxsize=4096)
+def split_tag(tag: str) -> tuple[str, str]:
+    """A tag's role, one of O, B, I, E and S, and its type. A bare type is inside an entity."""
+    if tag in OUTSIDE:
+        return "O", ""
+    if found := PREFIXED.fullmatch(tag):
+        return SAME_ROLE.get(found[1].upper(), found[1].upper()), found[2]
+    return "I", tag
+
+
+def tags_to_spans(tags: Sequence[str], strict: bool = False) -> list[Span]:
+    """A tag that continues nothing opens an entity. With `strict`, as in seqeval's strict IOB2, only B- does."""
+    spans = []
+    start, current = 0, ""
+    for position, tag in enumerate(tags):
+        if tag == "O" and not current:
+            continue
+        role, name = split_tag(tag)
+        if current and (name != current or role in "BS"):
+            spans.append(Span(start, position, current))
+            current = ""
+        if name and not current and (not strict or role in "BS"):
+            start, current = position, name
+        if current and role in "ES":
+            spans.append(Span(start, position + 1, current))
+            current = ""
+    if current:
+        spans.append(Span(start, len(tags), current))
+    return spans
+
+
+def spans_to_tags(spans: Sequence[Span], length: int) -> list[str]:
+    """IOB2."""
+    tags = ["O"] * length
+    for start, end, label in without_overlaps(spans) if len(spans) > 1 else spans:
+        tags[start:end] = [f"B-{label}"] + [f"I-{label}"] * (end - start - 1)
+    return tags
+
+
+def standard_spellings(tags: Iterable[str], bare: bool = False) -> dict[str, str]:
+    """One spelling for each of a file's tags: `b-per` and `B_PER` become `B-PER` where that is the usual form.
+
+    With `bare`, or where types stand alone and nothing starts with B- or I-, a tag such as E-MAIL is a whole type.
+    """
+    counts = Counter(tags)
+    inside = [tag for tag in counts if tag not in OUTSIDE]
+    prefixed = {tag: found for tag in inside if (found := PREFIXED.fullmatch(tag))}
+    bare = bare or (len(prefixed) < len(inside) and all(found[1] not in "BIbi" for found in prefixed.values()))
+    parts = {tag: ("I", tag) if bare else split_tag(tag) for tag in inside}
+    if {"B"} <= set(inside) <= set("BIESLUM"):
+        parts = {tag: split_tag(f"{tag}-{TYPELESS}") for tag in inside}
+    names: Counter[str] = Counter()
+    for tag, (_, name) in parts.items():
+        names[name] += counts[tag]
+    usual = {name.casefold(): name for name in sorted(names, key=lambda name: (names[name], name.isupper()))}
+    spelt = {tag: f"{role}-{usual[name.casefold()]}" for tag, (role, name) in parts.items()}
+    return {tag: spelt.get(tag, "O") for tag in counts}
+
+
+def name_scheme(written: Iterable[str], opened_by_inside: int, entities: int) -> str:
+    """The scheme's usual name, from the distinct tags as `written`. Decoding does not depend on it."""
+    prefixes = {tag[0].upper() for tag in written if PREFIXED.fullmatch(tag) or tag in "BIESLUM"}
+    if "B" not in prefixes and "S" not in prefixes and "U" not in prefixes:
+        return "IOE" if prefixes == {"I", "E"} or prefixes == {"E"} else "IO"
+    for letters, name in (("M", "BMES"), ("LU", "BILOU"), ("ES", "BIOES")):
+        if prefixes & set(letters):
+            return name
+    return "IOB1" if 2 * opened_by_inside > entities else "IOB2"

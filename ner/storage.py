@@ -1,0 +1,49 @@
+"""Writing files so that a crash or a full disk leaves the old content whole; reading them back by version."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from ner.messages import UserError
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch path, which takes the place of `path` once it is complete and on disk."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{path.name}.partial")
+    try:
+        yield scratch
+        with scratch.open("rb+") as file:
+            os.fsync(file.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(text, encoding="utf-8", newline="")
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_text(path, json.dumps(value, indent=2, ensure_ascii=False) + "\n")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        value = json.loads(path.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise UserError(f"{path} is not valid JSON ({error}); restore or download it again") from error
+    if not isinstance(value, dict):
+        raise UserError(f"{path} should hold a JSON object; restore or download it again")
+    return value
+
+
+def check_format(stored: dict[str, Any], newest: int, where: Path | str) -> None:
+    version = stored.get("format")
+    if not isinstance(version, int) or version > newest:
+        raise UserError(f"{where} has format {version}, and this release reads up to {newest}; upgrade ner-lab")
