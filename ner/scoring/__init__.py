@@ -1,0 +1,1 @@
+"""Strict scores, their intervals, kinds of error and comparisons. Nothing here imports torch."""
