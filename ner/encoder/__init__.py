@@ -1,0 +1,1 @@
+"""A hand-written transformer encoder, its checkpoints and its tokenizer."""

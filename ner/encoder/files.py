@@ -1,0 +1,45 @@
+"""The files of a checkpoint, from a folder or from the Hugging Face Hub."""
+
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError, HFValidationError
+
+from ner.messages import UserError
+from ner.storage import read_json
+
+
+class CheckpointFiles:
+    """Fetches only the files that are asked for, and all of them from one commit."""
+
+    def __init__(self, name: str, revision: str | None = None) -> None:
+        self.name, self.revision = name, revision
+        self.folder = Path(name).expanduser() if Path(name).expanduser().is_dir() else None
+        config = self.find("config.json")
+        if config is None and self.folder:
+            raise UserError(f"{name} has no config.json; give a checkpoint folder, or a run folder that has a best/")
+        if config is None:
+            raise UserError(
+                f"{name} is not a folder, and no such model could be had from the Hugging Face Hub or its cache; "
+                "check the name, the network and HF_HUB_OFFLINE, and log in if the model is private"
+            )
+        self.config = read_json(config)
+        self.revision = None if self.folder else config.parent.name
+
+    def find(self, filename: str) -> Path | None:
+        if self.folder:
+            return self.folder / filename if (self.folder / filename).is_file() else None
+        try:
+            return Path(hf_hub_download(self.name, filename, revision=self.revision))
+        except (EntryNotFoundError, HFValidationError):
+            return None
+        except HfHubHTTPError as error:
+            if error.response.status_code in (401, 403, 404):
+                return None
+            raise UserError(f"{self.name}: the Hub did not deliver {filename} ({error}); try again") from error
+
+    def json(self, filename: str) -> dict[str, Any]:
+        """The content of an optional file."""
+        path = self.find(filename)
+        return read_json(path) if path else {}

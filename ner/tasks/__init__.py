@@ -1,0 +1,1 @@
+"""Each task brings its own examples, head, loss and decoding."""

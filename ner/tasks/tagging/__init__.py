@@ -1,0 +1,1 @@
+"""Named-entity tagging: a tag for each word."""

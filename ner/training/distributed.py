@@ -1,0 +1,74 @@
+"""The processes that torchrun started, or the single one of a plain run."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from ner.messages import UserError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class World:
+    rank: int = 0
+    size: int = 1
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def sum(self, values: Tensor) -> Tensor:
+        if self.size > 1:
+            dist.all_reduce(values)
+        return values
+
+    def gather(self, value: T) -> list[T]:
+        if self.size == 1:
+            return [value]
+        gathered: list[Any] = [None] * self.size
+        dist.all_gather_object(gathered, value)
+        return gathered
+
+    def map(self, work: Callable[[Sequence[T]], list[R]], items: Sequence[T]) -> list[R]:
+        """`work(items)`, shared out over the ranks. No item is repeated to even out the shares."""
+        results: list[Any] = [None] * len(items)
+        for rank, share in enumerate(self.gather(work(items[self.rank :: self.size]))):
+            results[rank :: self.size] = share
+        return results
+
+    def lead(self, work: Callable[[], T]) -> T:
+        """Do `work` on rank 0 alone. Every rank waits, and gets its result or its error."""
+        outcome: Any = None
+        if self.leads:
+            try:
+                outcome = work()
+            except (UserError, OSError) as error:
+                outcome = error
+        outcome = self.gather(outcome)[0]
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
+
+
+@contextmanager
+def joined_world(device: torch.device) -> Iterator[World]:
+    size = int(os.environ.get("WORLD_SIZE", "1"))
+    joins = size > 1 and not dist.is_initialized()
+    if joins:
+        if device.type == "mps":
+            raise UserError("several processes cannot share MPS; run one, or set train.device=cpu")
+        # Counts and stop flags travel over gloo even beside NCCL, so that reading them never waits for the GPU.
+        dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
+    try:
+        yield World(dist.get_rank(), size) if size > 1 else World()
+    finally:
+        if joins:
+            dist.destroy_process_group()
