@@ -1,0 +1,5 @@
+# CoNLL-2003 with document context. A batch item is then a run of about five sentences, so the batch is small.
+encoder: {name: google-bert/bert-base-cased}
+tagging: {context: 128}
+data: {train: conll2003}
+train: {epochs: 3, batch_size: 4, lr: 5e-5}

@@ -1,0 +1,1 @@
+"""From a config to data, a model, a run folder and results."""

@@ -1,0 +1,71 @@
+"""A tagger on labelled data, shared out over the ranks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ner.data.document import Document, count_unreachable, in_buffers
+from ner.data.source import Corpus, Source
+from ner.data.tags import split_tag
+from ner.messages import warn
+from ner.scoring.errors import TrainingText
+from ner.scoring.passages import Passage, pair_up, pooled
+from ner.scoring.scores import score_passages, strict_scores, warn_of_unknown_types
+from ner.tasks.tagging.tagger import Tagger
+from ner.training.distributed import World
+from ner.training.loop import Validation
+
+
+@dataclass
+class Evaluation:
+    corpus: Corpus
+    predicted: list[Document]
+    passages: list[Passage]
+    loss_sum: float
+    loss_count: int
+
+
+def run_tagger(tagger: Tagger, corpus: Corpus, world: World) -> Evaluation:
+    losses: list[tuple[float, int]] = []
+
+    def tag(documents: Sequence[Document]) -> list[Document]:
+        predicted = []
+        for buffer in in_buffers(documents):
+            scores = tagger.log_probabilities(buffer)
+            losses.append(tagger.loss(buffer, scores))
+            predicted += tagger.decode(buffer, scores)
+        return predicted
+
+    predicted = world.map(tag, corpus.documents)
+    losses = [pair for share in world.gather(losses) for pair in share]
+    passages = pair_up(corpus.documents, predicted, corpus.source)
+    return Evaluation(corpus, predicted, passages, sum(loss for loss, _ in losses), sum(count for _, count in losses))
+
+
+def validate(tagger: Tagger, dev: Sequence[Corpus], train: list[Document], world: World) -> Validation:
+    """Several dev sets are pooled. `train` is scored too, unless it is empty."""
+    evaluations = [run_tagger(tagger, corpus, world) for corpus in dev]
+    report = strict_scores(pooled([each.passages for each in evaluations]))
+    loss = sum(each.loss_sum for each in evaluations) / max(sum(each.loss_count for each in evaluations), 1)
+    figures = {"dev_loss": loss} | {f"dev_{key}": report["micro"][key] for key in ("precision", "recall", "f1")}
+    if train:
+        passages = run_tagger(tagger, Corpus(Source("train"), "train", "train", documents=train), world).passages
+        figures["train_f1"] = strict_scores(passages)["micro"]["f1"]
+    return Validation(report["micro"]["f1"], figures, report)
+
+
+def check_types(tagger: Tagger, corpus: Corpus) -> None:
+    warn_of_unknown_types(corpus.where, corpus.type_counts(), {split_tag(label)[1] for label in tagger.labels} - {""})
+
+
+def full_report(evaluation: Evaluation, training: TrainingText | None) -> dict[str, Any]:
+    corpus = evaluation.corpus
+    report = {"name": corpus.name} | score_passages(evaluation.passages)
+    report |= {"unreachable": sum(map(count_unreachable, corpus.documents)), "skipped_rows": corpus.skipped_rows}
+    if training:
+        report["training"] = training.familiarity(evaluation.passages)
+        if repeated := report["training"]["sentences_in_train"]:
+            warn(
+                f"{corpus.where}: {repeated:,} of {len(evaluation.passages):,} sentences also occur in the training data"
+            )
+    return report

@@ -1,0 +1,98 @@
+"""A config's sources to train, dev and test sets."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ner.config import DataConfig
+from ner.data.corpora import WELL_KNOWN, announce, read_corpus, with_split
+from ner.data.document import Document
+from ner.data.holdout import hold_out, mark_groups
+from ner.data.source import Corpus, Source, option
+from ner.messages import UserError, note
+
+
+@dataclass
+class Splits:
+    train: list[Document]
+    dev: list[Corpus]
+    test: list[Corpus]
+    read: list[Corpus]  # every source as it was read
+
+    def fingerprints(self) -> dict[str, str]:
+        """Of the content, so that moving a file or changing its line ends is no change."""
+        sets = {"train": self.train} | {"dev": [document for each in self.dev for document in each.documents]}
+        sets["test"] = [document for each in self.test for document in each.documents]
+        prints = {role: hashlib.sha256() for role in sets}
+        for role, documents in sets.items():
+            for document in documents:
+                content = [(each.words, list(map(tuple, each.spans))) for each in document.sentences]
+                prints[role].update(ascii((content, list(map(tuple, document.entities)))).encode())
+        return {role: digest.hexdigest() for role, digest in prints.items()}
+
+
+def anchored(settings: DataConfig) -> DataConfig:
+    """With absolute paths, so that a stored config works from any folder."""
+
+    def anchor(source: Source) -> Source:
+        source = with_split(source)
+        local = source.path not in (*WELL_KNOWN, "sample") and Path(source.path).expanduser().exists()
+        return replace(source, path=str(Path(source.path).expanduser().absolute())) if local else source
+
+    train, dev, test = (
+        sources and tuple(map(anchor, sources)) for sources in (settings.train, settings.dev, settings.test)
+    )
+    return replace(settings, train=train or (), dev=dev, test=test)
+
+
+def read_sources(
+    sources: Sequence[Source], role: str, language: str | None = None, strict: bool = True
+) -> list[Corpus]:
+    """Each gets a name of its own. With `strict`, a ruined row is an error."""
+    corpora = [read_corpus(replace(source, language=source.language or language), role) for source in sources]
+    for corpus in corpora:
+        if strict and (ruined := [document for document in corpus.documents if document.ruined]):
+            listed = "; ".join(f"{document.place()}: {document.ruined}" for document in ruined[:10])
+            more = f"; and {len(ruined) - 10} more" if len(ruined) > 10 else ""
+            raise UserError(f"{listed}{more}. Mend these rows, or skip them with {option('skip_bad_rows', 'true')}")
+        announce(corpus, role)
+    shared = Counter(corpus.name for corpus in corpora)
+    taken: Counter[str] = Counter()
+    for corpus in corpora:
+        if shared[corpus.name] > 1 and not corpus.source.name:
+            corpus.name = f"{Path(corpus.source.path).parent.name}-{corpus.name}".strip("-")
+        corpus.name = corpus.name.replace("/", "-").replace("\\", "-")
+        taken[corpus.name] += 1
+        corpus.name += f"-{taken[corpus.name]}" if taken[corpus.name] > 1 else ""
+    return corpora
+
+
+def load_splits(settings: DataConfig) -> Splits:
+    """Where dev or test is not given, a training source with splits of its own supplies it."""
+    if not settings.train:
+        raise UserError("data.train is empty; name a file or a corpus to train on")
+    train = read_sources(settings.train, "train", settings.language)
+    found = {}
+    for role, given in (("dev", settings.dev), ("test", settings.test)):
+        own = [each.source for each in train if role in each.splits and each.source.split in (None, "train")]
+        sources = [replace(source, split=None, sample=None) for source in own] if given is None else given
+        found[role] = read_sources(sources, role, settings.language)
+    splits = Splits([document for each in train for document in each.documents], found["dev"], found["test"], [])
+    splits.read = [*train, *splits.dev, *splits.test]
+    if not any(sentence.spans for document in splits.train for sentence in document.sentences):
+        raise UserError(f"{train[0].where} has no entities to learn from; see what was read with `ner inspect`")
+
+    for corpus in train:
+        mark_groups(corpus)
+    for role, sets, fraction in (
+        ("test", splits.test, settings.test_fraction),
+        ("dev", splits.dev, 0 if splits.dev else settings.dev_fraction),
+    ):
+        if fraction:
+            splits.train, held = hold_out(splits.train, fraction, settings.seed)
+            sets.append(Corpus(Source("held-out"), "held-out", f"the held-out {role} set", documents=held))
+            count = sum(len(document.sentences) for document in held)
+            note(f"{role}: held out {count:,} sentences of the training data (data.seed {settings.seed})")
+    return splits

@@ -1,0 +1,5 @@
+def check_report_path(p):
+    pass
+
+
+write_report = None

@@ -1,0 +1,134 @@
+"""Scores, comparisons and corpus summaries as text for a terminal."""
+
+import re
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
+
+SHOWN = 5  # items of a long list
+CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+COLOURS = (36, 33, 35, 32, 34, 31)
+
+
+def percent(value: float) -> str:
+    return f"{100 * value:.2f}"
+
+
+def columns(rows: Sequence[Sequence[object]], left: int = 1) -> str:
+    """The first `left` columns are aligned to the left, and the rest to the right."""
+    cells = [[CONTROL.sub(" ", str(cell)) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    aligned = (
+        [cell.ljust(widths[at]) if at < left else cell.rjust(widths[at]) for at, cell in enumerate(row)]
+        for row in cells
+    )
+    return "\n".join("  ".join(row).rstrip() for row in aligned)
+
+
+def score_rows(report: dict[str, Any]) -> list[list[str]]:
+    rows = [["", "precision", "recall", "F1", "95% interval", "gold", "predicted"]]
+    for name, each in [*report["types"].items(), *((name, report[name]) for name in ("micro", "macro", "weighted"))]:
+        scores = [percent(each[key]) for key in ("precision", "recall", "f1")]
+        bounds = " to ".join(f"{100 * bound:.1f}" for bound in each["interval"])
+        rows.append([name, *scores, bounds, f"{each['gold']:,}", f"{each['predicted']:,}"])
+    return rows
+
+
+def score_remarks(report: dict[str, Any]) -> list[str]:
+    words, lenient = report["words"], report["lenient"]
+    macro = " / ".join(percent(words["macro"][key]) for key in ("precision", "recall", "f1"))
+    lines = [
+        "errors: " + ", ".join(f"{count:,} {kind.replace('_', ' ')}" for kind, count in report["errors"].items()),
+        f"lenient, not strict: untyped F1 {percent(lenient['untyped']['f1'])}, overlap F1 {percent(lenient['overlap']['f1'])}",
+        f"word level, not entities: accuracy {percent(words['accuracy'])}, macro P / R / F1 {macro}",
+    ]
+    if training := report.get("training"):
+        parts = (f"{percent(training[key]['recall'])} of {training[key]['gold']:,} {key}" for key in ("seen", "unseen"))
+        lines.append(f"recall: {' and '.join(parts)} in training")
+    if report.get("unreachable"):
+        lines.append(f"{report['unreachable']:,} gold spans are out of a flat tagger's reach, and count against recall")
+    if report.get("skipped_rows"):
+        lines.append(f"{report['skipped_rows']:,} ruined rows were skipped")
+    return lines
+
+
+def confusion_rows(report: dict[str, Any]) -> list[list[str]]:
+    names = [*report["types"], "(none)"]
+    table = report["confusion"]
+    return [["gold \\ predicted", *names], *([a, *(f"{table.get(a, {}).get(b, 0):,}" for b in names)] for a in names)]
+
+
+def format_scores(report: dict[str, Any], confusion: bool = True) -> str:
+    title = f"{report.get('name', 'scores')}: strict entity scores, with intervals over {report['resampled']}"
+    parts = [title, columns(score_rows(report)), "", *score_remarks(report), ""]
+    if confusion and 1 < len(report["types"]) <= 10:  # more would not fit a terminal; the JSON and HTML have them
+        parts += [columns(confusion_rows(report)), ""]
+    return "\n".join(parts)
+
+
+def format_comparison(result: dict[str, Any]) -> str:
+    low, high = result["interval"]
+    verdict = "B is better" if low > 0 else "A is better" if high < 0 else "no measurable difference"
+    lines = [f"{result['name']}: {verdict}"]
+    for side in "ab":
+        runs = result[side]["runs"]
+        each = f" (mean of {', '.join(map(percent, runs))})" if len(runs) > 1 else ""
+        lines.append(f"  {side.upper()}: F1 {percent(result[side]['f1'])}{each}")
+    bounds = f"95% interval {100 * low:+.2f} to {100 * high:+.2f}"
+    lines.append(f"  B - A: {100 * result['difference']:+.2f}, {bounds}, p = {result['p_value']:.3f}")
+    seeds = (
+        "and seed noise"
+        if result["covers_seed_noise"]
+        else "only; seed noise is not covered without several seeds a side"
+    )
+    lines.append(f"  this covers the choice of test {result['resampled']} {seeds}")
+    for side in "ab":
+        found = result[f"only_{side}"]
+        listed = "".join(
+            f"\n    {each['text']!r} ({each['label']}, sentence {each['sentence']})" for each in found[:SHOWN]
+        )
+        lines.append(
+            f"  only {side.upper()} gets {len(found):,} entities right{' (--json lists all)' * (len(found) > SHOWN)}{listed}"
+        )
+    return "\n".join([*lines, ""])
+
+
+def format_summary(summary: dict[str, Any]) -> str:
+    facts = [[key, value] for key, value in sorted(summary["read_as"].items(), key=lambda pair: pair[0] != "format")]
+    facts += [[key, f"{summary[key]:,}"] for key in ("documents", "sentences", "words", "entities")]
+    facts += [[f"  {name}", f"{count:,}"] for name, count in summary["types"].items()]
+    facts += [["relations", f"{summary['relations']:,}"]] * bool(summary["relations"])
+    facts += [[f"  {name}", f"{count:,}"] for name, count in summary["relation_types"].items()]
+    facts.append(
+        ["words a sentence", ", ".join(f"{key} {value}" for key, value in summary["sentence_lengths"].items())]
+    )
+    for key, name in (("repeated_sentences", ""), ("unreachable", "spans out of reach"), ("ruined_rows", "")):
+        facts += [[name or key.replace("_", " "), f"{summary[key]:,}"]] * bool(summary[key])
+    facts += [["shared", f"{count:,} sentences with {path}"] for path, count in summary.get("shared", {}).items()]
+    lines = [summary["path"], columns([["", *fact] for fact in facts], left=3)]
+
+    for kind, group in groupby(sorted(summary["oddities"], key=lambda each: each["kind"]), lambda each: each["kind"]):
+        found, shown = list(group), 4 * SHOWN if kind == "ruined row" else SHOWN
+        lines.append(f"\n  {kind}: {len(found):,}{' (--json lists all)' * (len(found) > shown)}")
+        lines += [CONTROL.sub(" ", f"    {each['place']}: {each['detail']}".rstrip(": ")) for each in found[:shown]]
+    if view := summary.get("subwords"):
+        rates = f"{view['subwords_per_word']:.2f} subwords a word, {view['unknown_rate']:.2%} unknown tokens"
+        lines.append(f"\n  {rates}, longest sentence {view['longest_sentence']:,} subwords")
+        for words in view["examples"]:
+            lines += [
+                "",
+                columns([["", each["word"], each["tag"], " ".join(each["subwords"])] for each in words], left=4),
+            ]
+    return "\n".join([*lines, ""])
+
+
+def highlight(record: dict[str, Any], colour: bool) -> str:
+    """`[Ada PER] sang`. Control characters in the text are blanked, so that it cannot drive the terminal."""
+    text, parts, position = CONTROL.sub(" ", record["text"]), [], 0
+    for entity in record["entities"]:
+        label = CONTROL.sub(" ", entity["label"])
+        marked = f"[{text[entity['start'] : entity['end']]} {label}]"
+        code = COLOURS[sum(label.encode()) % len(COLOURS)]
+        parts += [text[position : entity["start"]], f"\x1b[1;{code}m{marked}\x1b[0m" if colour else marked]
+        position = entity["end"]
+    return "".join([*parts, text[position:]])
