@@ -1,0 +1,83 @@
+"""Clocks, memory and the machine's matmul rate."""
+
+import contextlib
+import multiprocessing
+import resource
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from ner.encoder.architecture import read_architecture
+from ner.encoder.files import CheckpointFiles
+from ner.encoder.hardware import Hardware, choose_hardware
+from ner.encoder.subwords import load_subwords
+
+
+@dataclass(frozen=True)
+class Job:
+    model: str
+    data: str
+    sentences: int
+    batch_size: int
+    device: str
+    precision: str
+    compile: bool = False
+    freeze_embeddings: bool = False
+
+    def hardware(self) -> Hardware:
+        return choose_hardware(self.device, self.precision)
+
+
+def clock() -> float:
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+    return time.perf_counter()
+
+
+def peak_gigabytes() -> float:
+    """Of the GPU's memory if one is in use, and else of this process's resident memory."""
+    if torch.cuda.is_initialized():
+        return torch.cuda.max_memory_allocated() / 1e9
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+
+
+def measured(contender: Callable[[Job], dict[str, float]], job: Job) -> dict[str, float]:
+    with contextlib.redirect_stdout(sys.stderr):
+        return contender(job) | {"gigabytes": peak_gigabytes()}
+
+
+def in_fresh_process(function: Callable[..., Any], *arguments: Any) -> Any:
+    """So that no contender inherits another's memory peak, allocator settings or warm caches."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def matmul_rate(job: Job) -> float:
+    """The best FLOP/s seen on the feed-forward shape of a base-size encoder."""
+    hardware = job.hardware()
+    dtype = torch.bfloat16 if hardware.bf16 else torch.float32
+    rates = []
+    for rows in (512, 2048) if hardware.device.type == "cpu" else (16384, 65536):
+        left, right = (torch.randn(size, 768, dtype=dtype, device=hardware.device) for size in (rows, 3072))
+        out = left @ right.T
+        for _ in range(5):
+            start = clock()
+            for _ in range(5):
+                torch.mm(left, right.T, out=out)
+            rates.append(5 * 2 * rows * 768 * 3072 / (clock() - start))
+    return max(rates)
+
+
+def forward_flops(model: str, sentences: list[list[str]]) -> float:
+    """The matmuls that the real tokens need, with no padding: the same figure for every contender."""
+    files = CheckpointFiles(model)
+    shape = read_architecture(files.config, model)
+    ids = load_subwords(files).encode(word for words in sentences for word in words)
+    per_token = 2 * shape.width * (4 * shape.width + (3 if shape.modern else 2) * shape.inner_width)
+    lengths = [2 + sum(len(ids[word]) for word in words) for words in sentences]
+    return float(shape.layers * sum(length * (per_token + 4 * length * shape.width) for length in lengths))

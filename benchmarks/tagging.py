@@ -1,0 +1,58 @@
+"""Tagging the same sentences, from text to labels, with the model already loaded and warm."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from benchmarks.measure import Job, clock
+from benchmarks.workload import sentences
+from ner.encoder.hardware import keep_freed_memory
+from ner.tasks.tagging.checkpoint import load_tagger
+
+SORTED_BATCH = 32
+
+
+def _timed(job: Job, tag: Callable[[list[str]], Any]) -> dict[str, float]:
+    texts = [" ".join(document.sentences[0].words) for document in sentences(job.data, "test", job.sentences)]
+    tag(texts[:8])
+    start = clock()
+    tag(texts)
+    return {"seconds": clock() - start}
+
+
+def ours(job: Job) -> dict[str, float]:
+    keep_freed_memory()
+    tagger = load_tagger(job.model, job.hardware())
+    return _timed(job, lambda texts: sum(len(record["entities"]) for record in tagger.stream(texts)))
+
+
+def pipeline(job: Job) -> dict[str, float]:
+    import transformers
+
+    hardware = job.hardware()
+    dtype = torch.bfloat16 if hardware.bf16 else torch.float32
+    return _timed(job, transformers.pipeline("ner", model=job.model, device=hardware.device, dtype=dtype))
+
+
+def sorted_loop(job: Job) -> dict[str, float]:
+    """What a careful user writes by hand. It stops at a label for each subword, and builds no entities."""
+    import transformers
+
+    hardware = job.hardware()
+    tokenizer = transformers.AutoTokenizer.from_pretrained(job.model)
+    model = transformers.AutoModelForTokenClassification.from_pretrained(job.model).to(hardware.device).eval()
+
+    @torch.inference_mode()
+    def tag(texts: list[str]) -> list[Any]:
+        ordered, labels = sorted(tokenizer(texts)["input_ids"], key=len), []
+        for first in range(0, len(ordered), SORTED_BATCH):
+            batch = tokenizer.pad({"input_ids": ordered[first : first + SORTED_BATCH]}, return_tensors="pt")
+            with hardware.autocast():
+                labels += model(**batch.to(hardware.device)).logits.argmax(-1).tolist()
+        return labels
+
+    return _timed(job, tag)
+
+
+CONTENDERS = {"ner-lab": ours, "pipeline": pipeline, "sorted, batched loop": sorted_loop}

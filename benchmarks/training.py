@@ -1,0 +1,100 @@
+"""One epoch over the same sentences, timed from the first step to the last, after a short warm-up run."""
+
+import tempfile
+import time
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from benchmarks.measure import Job, clock
+from benchmarks.workload import sentences
+from ner.config import EncoderConfig, TaggingConfig, TrainConfig
+from ner.data.tags import spans_to_tags
+from ner.encoder.hardware import keep_freed_memory
+from ner.tasks.tagging.checkpoint import start_tagger
+from ner.tasks.tagging.examples import collate, labels_for
+from ner.training.distributed import World
+from ner.training.log import Log
+from ner.training.loop import Validation, fit
+from ner.training.order import Batches
+
+RATE, WARM_UP_STEPS = 5e-5, 3
+
+
+def ours(job: Job) -> dict[str, float]:
+    """The loop of `ner train` itself. Its own clock is read just before its closing save, as the Trainer makes none."""
+    keep_freed_memory()
+    documents, hardware = sentences(job.data, "train", job.sentences), job.hardware()
+    encoder = EncoderConfig(name=job.model, freeze_embeddings=job.freeze_embeddings)
+    tagger = start_tagger(encoder, TaggingConfig(), labels_for(documents), hardware)
+    if job.compile:
+        tagger.base.encoder.compile_layers()
+    batches = Batches(tagger.examples(documents), partial(collate, device=hardware.device), job.batch_size, seed=0)
+    for steps in (WARM_UP_STEPS * (10 if job.compile else 1), batches.steps_per_epoch):
+        settings = replace(TrainConfig(), steps=steps, lr=RATE, eval_every=steps, save_every=steps)
+        with tempfile.TemporaryDirectory() as scratch:
+            state, log = Path(scratch, "state"), Log(Path(scratch, "log"), World())
+            seconds: list[float] = []
+
+            def stop_the_clock(log: Log = log, seconds: list[float] = seconds) -> Validation:
+                seconds.append(log.progress.seconds)
+                return Validation(0.0, {}, {})
+
+            fit(tagger.model, batches, settings, stop_the_clock, lambda: None, state, log, hardware, World())
+            saved = state.stat().st_size
+    return {"seconds": seconds[0], "saved_gigabytes": saved / 1e9}
+
+
+def trainer(job: Job, grouped: bool = False) -> dict[str, float]:
+    """The recipe of transformers' token-classification guide: dynamic padding and the Trainer's own optimiser."""
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    documents, hardware = sentences(job.data, "train", job.sentences), job.hardware()
+    labels = labels_for(documents)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(job.model, add_prefix_space=True)
+    model = transformers.AutoModelForTokenClassification.from_pretrained(
+        job.model, num_labels=len(labels), ignore_mismatched_sizes=True
+    )
+    model.base_model.embeddings.requires_grad_(not job.freeze_embeddings)
+    rows = []
+    for (sentence,) in (document.sentences for document in documents):
+        encoded = tokenizer(sentence.words, is_split_into_words=True, truncation=True)
+        tags, words = spans_to_tags(sentence.spans, len(sentence.words)), encoded.word_ids()
+        firsts = [word if word != previous else None for previous, word in zip([None, *words], words, strict=False)]
+        rows.append({**encoded, "labels": [-100 if word is None else labels.index(tags[word]) for word in firsts]})
+
+    times: list[float] = []
+
+    class Stopwatch(transformers.TrainerCallback):
+        def on_step_begin(self, args: Any, state: Any, control: Any, **rest: Any) -> None:
+            if state.global_step == 0:
+                times.append(time.perf_counter())
+
+        def on_step_end(self, args: Any, state: Any, control: Any, **rest: Any) -> None:
+            if state.global_step == state.max_steps:
+                times.append(clock())
+
+    for steps in (WARM_UP_STEPS, -1):
+        with tempfile.TemporaryDirectory() as scratch:
+            arguments = transformers.TrainingArguments(
+                scratch,
+                per_device_train_batch_size=job.batch_size,
+                num_train_epochs=1,
+                max_steps=steps,
+                learning_rate=RATE,
+                weight_decay=TrainConfig.weight_decay,
+                train_sampling_strategy="group_by_length" if grouped else "random",
+                bf16=hardware.bf16,
+                use_cpu=hardware.device.type == "cpu",
+                save_strategy="no",
+                report_to="none",
+                disable_tqdm=True,
+            )
+            collator = transformers.DataCollatorForTokenClassification(tokenizer)
+            transformers.Trainer(model, arguments, collator, rows, callbacks=[Stopwatch()]).train()
+    return {"seconds": times[-1] - times[-2]}
+
+
+CONTENDERS = {"ner-lab": ours, "Trainer": trainer, "Trainer, grouped by length": partial(trainer, grouped=True)}
