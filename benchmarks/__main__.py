@@ -1,6 +1,7 @@
 """Runs ner-lab and its peers in alternation, each in a fresh process, and prints a Markdown table."""
 
 import argparse
+import multiprocessing
 import sys
 import tempfile
 from pathlib import Path
@@ -8,7 +9,8 @@ from statistics import median
 from typing import Any
 
 from benchmarks import scoring, tagging, training
-from benchmarks.measure import Job, forward_flops, in_fresh_process, matmul_rate, measured
+from benchmarks.measure import Job, forward_flops, matmul_rate
+from benchmarks.turns import run_round
 from benchmarks.workload import SHAPES, random_checkpoint, sentences
 
 # name: (contenders, default model, default number of sentences, split, passes over the weights)
@@ -45,15 +47,17 @@ def run(options: argparse.Namespace, scratch: Path) -> None:
             "warning: the grouped Trainer sorts blocks of 50 batches, so this length is unfair to it", file=sys.stderr
         )
     if model in SHAPES:
-        model = in_fresh_process(random_checkpoint, model, scratch)
+        # In a process of its own, because a child's memory peak starts from its parent's.
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            model = pool.apply(random_checkpoint, (model, scratch))
     switches = (options.device, options.precision, options.compile, options.freeze_embeddings)
     job = Job(model, data, count, options.batch_size, *switches)
 
     results: dict[str, list[dict[str, float]]] = {contender: [] for contender in contenders}
     for number in range(options.rounds):
-        for contender in list(contenders)[:: -1 if number % 2 else 1]:
-            results[contender].append(in_fresh_process(measured, contenders[contender], job))
-            print(f"round {number + 1}, {contender}: {results[contender][-1]}", file=sys.stderr)
+        for contender, result in run_round(contenders, job).items():
+            results[contender].append(result)
+            print(f"round {number + 1}, {contender}: {result}", file=sys.stderr)
 
     words = [document.sentences[0].words for document in sentences(data, split, count)]
     flops, ceiling = (passes * forward_flops(model, words), matmul_rate(job)) if passes else (0.0, 0.0)

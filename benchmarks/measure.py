@@ -1,14 +1,7 @@
-"""Clocks, memory and the machine's matmul rate."""
+"""What is measured, the clock, and the machine's matmul rate."""
 
-import contextlib
-import multiprocessing
-import resource
-import sys
 import time
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 
@@ -37,24 +30,6 @@ def clock() -> float:
     if torch.cuda.is_initialized():
         torch.cuda.synchronize()
     return time.perf_counter()
-
-
-def peak_gigabytes() -> float:
-    """Of the GPU's memory if one is in use, and else of this process's resident memory."""
-    if torch.cuda.is_initialized():
-        return torch.cuda.max_memory_allocated() / 1e9
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
-
-
-def measured(contender: Callable[[Job], dict[str, float]], job: Job) -> dict[str, float]:
-    with contextlib.redirect_stdout(sys.stderr):
-        return contender(job) | {"gigabytes": peak_gigabytes()}
-
-
-def in_fresh_process(function: Callable[..., Any], *arguments: Any) -> Any:
-    """So that no contender inherits another's memory peak, allocator settings or warm caches."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
 
 
 def matmul_rate(job: Job) -> float:

@@ -5,7 +5,8 @@ from typing import Any
 
 import torch
 
-from benchmarks.measure import Job, clock
+from benchmarks.measure import Job
+from benchmarks.turns import Stopwatch
 from benchmarks.workload import sentences
 from ner.encoder.hardware import keep_freed_memory
 from ner.tasks.tagging.checkpoint import load_tagger
@@ -13,29 +14,29 @@ from ner.tasks.tagging.checkpoint import load_tagger
 SORTED_BATCH = 32
 
 
-def _timed(job: Job, tag: Callable[[list[str]], Any]) -> dict[str, float]:
+def _timed(job: Job, watch: Stopwatch, tag: Callable[[list[str]], Any]) -> None:
     texts = [" ".join(document.sentences[0].words) for document in sentences(job.data, "test", job.sentences)]
     tag(texts[:8])
-    start = clock()
+    watch.start()
     tag(texts)
-    return {"seconds": clock() - start}
+    watch.stop()
 
 
-def ours(job: Job) -> dict[str, float]:
+def ours(job: Job, watch: Stopwatch) -> None:
     keep_freed_memory()
     tagger = load_tagger(job.model, job.hardware())
-    return _timed(job, lambda texts: sum(len(record["entities"]) for record in tagger.stream(texts)))
+    _timed(job, watch, lambda texts: sum(len(record["entities"]) for record in tagger.stream(texts)))
 
 
-def pipeline(job: Job) -> dict[str, float]:
+def pipeline(job: Job, watch: Stopwatch) -> None:
     import transformers
 
     hardware = job.hardware()
     dtype = torch.bfloat16 if hardware.bf16 else torch.float32
-    return _timed(job, transformers.pipeline("ner", model=job.model, device=hardware.device, dtype=dtype))
+    _timed(job, watch, transformers.pipeline("ner", model=job.model, device=hardware.device, dtype=dtype))
 
 
-def sorted_loop(job: Job) -> dict[str, float]:
+def sorted_loop(job: Job, watch: Stopwatch) -> None:
     """What a careful user writes by hand. It stops at a label for each subword, and builds no entities."""
     import transformers
 
@@ -52,7 +53,7 @@ def sorted_loop(job: Job) -> dict[str, float]:
                 labels += model(**batch.to(hardware.device)).logits.argmax(-1).tolist()
         return labels
 
-    return _timed(job, tag)
+    _timed(job, watch, tag)
 
 
 CONTENDERS = {"ner-lab": ours, "pipeline": pipeline, "sorted, batched loop": sorted_loop}

@@ -1,13 +1,13 @@
 """One epoch over the same sentences, timed from the first step to the last, after a short warm-up run."""
 
 import tempfile
-import time
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from benchmarks.measure import Job, clock
+from benchmarks.measure import Job
+from benchmarks.turns import Stopwatch
 from benchmarks.workload import sentences
 from ner.config import EncoderConfig, TaggingConfig, TrainConfig
 from ner.data.tags import spans_to_tags
@@ -22,8 +22,24 @@ from ner.training.order import Batches
 RATE, WARM_UP_STEPS = 5e-5, 3
 
 
-def ours(job: Job) -> dict[str, float]:
-    """The loop of `ner train` itself. Its own clock is read just before its closing save, as the Trainer makes none."""
+class TimingLog(Log):
+    """Times the steps, and so leaves out the closing save, which the Trainer is not asked to make either."""
+
+    def __init__(self, path: Path, watch: Stopwatch) -> None:
+        super().__init__(path, World())
+        self.watch = watch
+
+    def start(self, *arguments: Any) -> None:  # type: ignore[override]
+        super().start(*arguments)
+        self.watch.start()
+
+    def add_step(self, *arguments: Any) -> None:  # type: ignore[override]
+        super().add_step(*arguments)
+        self.watch.after_step(self.progress.step, self.steps)
+
+
+def ours(job: Job, watch: Stopwatch) -> None:
+    """The loop of `ner train` itself."""
     keep_freed_memory()
     documents, hardware = sentences(job.data, "train", job.sentences), job.hardware()
     encoder = EncoderConfig(name=job.model, freeze_embeddings=job.freeze_embeddings)
@@ -31,22 +47,17 @@ def ours(job: Job) -> dict[str, float]:
     if job.compile:
         tagger.base.encoder.compile_layers()
     batches = Batches(tagger.examples(documents), partial(collate, device=hardware.device), job.batch_size, seed=0)
-    for steps in (WARM_UP_STEPS * (10 if job.compile else 1), batches.steps_per_epoch):
+    unscored = partial(Validation, 0.0, {}, {})
+    for steps, timed in ((WARM_UP_STEPS * (10 if job.compile else 1), False), (batches.steps_per_epoch, True)):
         settings = replace(TrainConfig(), steps=steps, lr=RATE, eval_every=steps, save_every=steps)
         with tempfile.TemporaryDirectory() as scratch:
-            state, log = Path(scratch, "state"), Log(Path(scratch, "log"), World())
-            seconds: list[float] = []
-
-            def stop_the_clock(log: Log = log, seconds: list[float] = seconds) -> Validation:
-                seconds.append(log.progress.seconds)
-                return Validation(0.0, {}, {})
-
-            fit(tagger.model, batches, settings, stop_the_clock, lambda: None, state, log, hardware, World())
-            saved = state.stat().st_size
-    return {"seconds": seconds[0], "saved_gigabytes": saved / 1e9}
+            state, metrics = Path(scratch, "state"), Path(scratch, "metrics")
+            log = TimingLog(metrics, watch) if timed else Log(metrics, World())
+            fit(tagger.model, batches, settings, unscored, lambda: None, state, log, hardware, World())
+            print(f"a periodic save is {state.stat().st_size / 1e9:.2f} GB")
 
 
-def trainer(job: Job, grouped: bool = False) -> dict[str, float]:
+def trainer(job: Job, watch: Stopwatch, grouped: bool = False) -> None:
     """The recipe of transformers' token-classification guide: dynamic padding and the Trainer's own optimiser."""
     import transformers
 
@@ -65,16 +76,13 @@ def trainer(job: Job, grouped: bool = False) -> dict[str, float]:
         firsts = [word if word != previous else None for previous, word in zip([None, *words], words, strict=False)]
         rows.append({**encoded, "labels": [-100 if word is None else labels.index(tags[word]) for word in firsts]})
 
-    times: list[float] = []
-
-    class Stopwatch(transformers.TrainerCallback):
+    class Timing(transformers.TrainerCallback):
         def on_step_begin(self, args: Any, state: Any, control: Any, **rest: Any) -> None:
             if state.global_step == 0:
-                times.append(time.perf_counter())
+                watch.start()
 
         def on_step_end(self, args: Any, state: Any, control: Any, **rest: Any) -> None:
-            if state.global_step == state.max_steps:
-                times.append(clock())
+            watch.after_step(state.global_step, state.max_steps)
 
     for steps in (WARM_UP_STEPS, -1):
         with tempfile.TemporaryDirectory() as scratch:
@@ -93,8 +101,7 @@ def trainer(job: Job, grouped: bool = False) -> dict[str, float]:
                 disable_tqdm=True,
             )
             collator = transformers.DataCollatorForTokenClassification(tokenizer)
-            transformers.Trainer(model, arguments, collator, rows, callbacks=[Stopwatch()]).train()
-    return {"seconds": times[-1] - times[-2]}
+            transformers.Trainer(model, arguments, collator, rows, callbacks=[Timing()] if steps < 0 else []).train()
 
 
 CONTENDERS = {"ner-lab": ours, "Trainer": trainer, "Trainer, grouped by length": partial(trainer, grouped=True)}
