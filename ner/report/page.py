@@ -1,5 +1,96 @@
-def check_report_path(p):
-    pass
+"""The HTML report: one file, with no network. Text from data is escaped here, or set as text by the script."""
+
+import base64
+import hashlib
+import json
+from collections.abc import Sequence
+from html import escape
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+from ner.data.document import Span
+from ner.messages import UserError, note
+from ner.report.curves import draw_curves
+from ner.report.terminal import confusion_rows, score_remarks, score_rows
+from ner.scoring.errors import KINDS, match_spans
+from ner.scoring.passages import Passage
+from ner.storage import write_text
+
+Scored = tuple[dict[str, Any], Sequence[Passage]]
 
 
-write_report = None
+def check_report_path(path: str | None) -> None:
+    """Before the slow work, and so that a slip of the hand cannot write over a data file."""
+    if path and Path(path).suffix.lower() not in (".html", ".htm"):
+        raise UserError(f"--report takes a file name that ends in .html, not {path}")
+
+
+def write_report(path: Path, title: str, scored: Sequence[Scored], metrics: Path | None, with_text: bool) -> None:
+    style, script = (Path(__file__).with_name(name).read_text(encoding="utf-8") for name in ("page.css", "page.js"))
+    parts = [f"<h1>{escape(title)}</h1>"]
+    if metrics and metrics.exists():
+        parts += ["<h2>Training</h2>", draw_curves(metrics)]
+    parts += [_section(report, passages if with_text else None) for report, passages in scored]
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
+    page = (
+        f'<!doctype html><html lang="en"><meta charset="utf-8"><meta http-equiv="Content-Security-Policy" content="{policy}">'
+        f'<meta name="viewport" content="width=device-width"><title>{escape(title)}</title><style>{style}</style>\n'
+        + "\n".join(parts)
+        + f"\n<script>{script}</script></html>\n"
+    )
+    write_text(path, page.encode(errors="replace").decode())
+    note(f"report: {path}")
+
+
+def _table(rows: list[list[str]], caption: str) -> str:
+    head, *body = ([escape(cell) for cell in row] for row in rows)
+    lines = ["<tr>" + "".join(f'<th scope="col">{cell}</th>' for cell in head) + "</tr>"]
+    lines += [
+        f'<tr><th scope="row">{name}</th>' + "".join(f"<td>{cell}</td>" for cell in rest) + "</tr>"
+        for name, *rest in body
+    ]
+    return f"<table><caption>{caption}</caption>{''.join(lines)}</table>"
+
+
+def _section(report: dict[str, Any], passages: Sequence[Passage] | None) -> str:
+    scores = _table(score_rows(report), f"Strict entity scores, with intervals over {report['resampled']}")
+    confusion = _table(confusion_rows(report), "Types of overlapping gold and predicted entities")
+    remarks = "".join(f"<li>{escape(line)}</li>" for line in score_remarks(report))
+    sentences = "<p>The text was left out of this report.</p>" if passages is None else _browser(report, passages)
+    name = escape(report["name"])
+    return f'<section><h2>{name}</h2><div class="row">{scores}{confusion}</div><ul>{remarks}</ul>{sentences}</section>'
+
+
+def _browser(report: dict[str, Any], passages: Sequence[Passage]) -> str:
+    def choices(options: dict[str, str]) -> str:
+        return "".join(f'<option value="{escape(value)}">{escape(text)}</option>' for value, text in options.items())
+
+    types = choices({"": "any type"} | {name: name for name in report["types"]})
+    kinds = choices(
+        {"errors": "any error"} | {k: k.replace("_", " ") for k in (*KINDS, "correct")} | {"": "everything"}
+    )
+    data = json.dumps(list(map(_sentence, passages)), ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
+    return (
+        f'<div class="browser"><p><label>Type <select name="type">{types}</select></label> '
+        f'<label>Show <select name="kind">{kinds}</select></label> '
+        '<label>Text <input name="text" type="search" dir="auto"></label> <output></output></p>'
+        f'<ol></ol><button>Show more</button><script type="application/json">{data}</script></div>'
+    )
+
+
+def _sentence(passage: Passage) -> list[Any]:
+    """The text, and each match as [kind, gold, predicted] in characters."""
+    words = passage.sentence.words
+    starts = [0, *accumulate(len(word) + 1 for word in words)]
+
+    def placed(span: Span | None) -> Span | None:
+        in_words = span is not None and passage.text is None
+        return Span(starts[span.start], starts[span.end] - 1, span.label) if span and in_words else span
+
+    matches = [[kind, placed(gold), placed(predicted)] for kind, gold, predicted in match_spans(passage)]
+    return [
+        " ".join(words) if passage.text is None else passage.text,
+        sorted(matches, key=lambda m: m[1] or m[2] or ()),
+    ]

@@ -1,0 +1,81 @@
+"use strict";
+// Only a page of sentences is ever in the document, so a large corpus stays quick.
+const PAGE = 100;
+
+function element(tag, className, ...children) {
+  const node = document.createElement(tag);
+  node.className = className;
+  node.append(...children); // strings become text nodes, never markup
+  return node;
+}
+
+// Spans that overlap cannot share a line, so each goes on the first line that has room.
+function layers(spans) {
+  const lines = [[]];
+  for (const span of spans.sort((a, b) => a.start - b.start)) {
+    const line = lines.find((each) => !each.length || each.at(-1).end <= span.start);
+    if (line) line.push(span);
+    else lines.push([span]);
+  }
+  return lines;
+}
+
+function drawLine(side, characters, spans) {
+  const text = element("span", "");
+  text.dir = "auto";
+  let position = 0;
+  for (const { start, end, label, kind } of spans) {
+    const right = kind === "correct";
+    const tag = element("small", "", `${label} ${right ? "✓" : "✗"}`);
+    tag.dir = "ltr";
+    const mark = element("mark", right ? "" : "wrong", characters.slice(start, end).join(""), tag);
+    mark.title = kind.replaceAll("_", " ");
+    text.append(characters.slice(position, start).join(""), mark);
+    position = end;
+  }
+  text.append(characters.slice(position).join(""));
+  return element("div", "line", element("span", "side", side), text);
+}
+
+function drawSentence({ number, text, matches }) {
+  const characters = Array.from(text); // offsets count code points, and JavaScript's strings do not
+  const item = element("li", "");
+  item.value = number;
+  for (const [side, at] of [["gold", 1], ["predicted", 2]]) {
+    const present = matches.filter((match) => match[at]);
+    const spans = present.map((match) => ({ start: match[at][0], end: match[at][1], label: match[at][2], kind: match[0] }));
+    item.append(...layers(spans).map((line) => drawLine(side, characters, line)));
+  }
+  const kinds = new Set(matches.map(([kind]) => kind.replaceAll("_", " ")).filter((kind) => kind !== "correct"));
+  item.append(element("div", "kinds", [...kinds].join(", ")));
+  return item;
+}
+
+for (const browser of document.querySelectorAll(".browser")) {
+  const find = (selector) => browser.querySelector(selector);
+  const sentences = JSON.parse(find("script").textContent).map(([text, matches], at) => ({ number: at + 1, text, matches }));
+  let chosen = [];
+
+  function showMore() {
+    const shown = find("ol").children.length;
+    find("ol").append(...chosen.slice(shown, shown + PAGE).map(drawSentence));
+    find("button").hidden = shown + PAGE >= chosen.length;
+  }
+
+  function filter() {
+    const [type, kind, query] = ["type", "kind", "text"].map((name) => find(`[name=${name}]`).value);
+    const fits = ([own, gold, predicted]) =>
+      (!type || gold?.[2] === type || predicted?.[2] === type) &&
+      (!kind || own === kind || (kind === "errors" && own !== "correct"));
+    chosen = sentences.filter(
+      ({ text, matches }) => ((!type && !kind) || matches.some(fits)) && text.toLowerCase().includes(query.toLowerCase()),
+    );
+    find("output").value = `${chosen.length.toLocaleString("en")} of ${sentences.length.toLocaleString("en")} sentences`;
+    find("ol").replaceChildren();
+    showMore();
+  }
+
+  browser.addEventListener("input", filter);
+  find("button").addEventListener("click", showMore);
+  filter();
+}
