@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from benchmarks import scoring, tagging, training
+from benchmarks import reading, scoring, tagging, training
 from benchmarks.measure import Job, forward_flops, matmul_rate
 from benchmarks.turns import run_round
 from benchmarks.workload import SHAPES, random_checkpoint, sentences
@@ -18,6 +18,7 @@ SUITES: dict[str, tuple[dict[str, Any], str, int, str, int]] = {
     "train": (training.CONTENDERS, "sentence-transformers/all-MiniLM-L6-v2", 800, "train", 3),
     "tag": (tagging.CONTENDERS, "dslim/bert-base-NER", 600, "test", 1),
     "score": (scoring.CONTENDERS, "", 75_000, "test", 0),
+    "read": (reading.CONTENDERS, "", 14_041, "train", 0),
 }
 
 

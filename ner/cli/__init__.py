@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+import time
 
 from ner.messages import UserError, leads
 
@@ -31,5 +32,8 @@ def main(arguments: list[str] | None = None) -> int:
 
 
 def _last_words(message: str) -> None:
-    # torchrun ends every rank once one has exited, so the first to fail must speak, whichever it is.
-    print(message if leads() else f"rank {os.environ['RANK']}: {message}", file=sys.stderr)
+    if not leads():
+        # If rank 0 has the same to say, torchrun ends this process before it can repeat it.
+        time.sleep(3)
+        message = f"rank {os.environ['RANK']}: {message}"
+    print(message, file=sys.stderr)

@@ -11,7 +11,15 @@ from typing import Any
 
 from ner.data.arrow import read_hub
 from ner.data.characters import project_onto_words
-from ner.data.document import Document, Relation, Span, by_sentence, count_unreachable, without_overlaps
+from ner.data.document import (
+    Document,
+    Relation,
+    Span,
+    by_sentence,
+    collector_paused,
+    count_unreachable,
+    without_overlaps,
+)
 from ner.data.formats import read_path
 from ner.data.source import Corpus, Oddity, Source, option, standard_split
 from ner.messages import UserError, note, suggest, warn
@@ -64,6 +72,7 @@ def default_name(source: Source) -> str:
     return "-".join(filter(None, [name, language, source.split]))
 
 
+@collector_paused()
 def read_corpus(source: Source, role: str | None = None, labelled: bool = True) -> Corpus:
     """`role` is the split to take from a source that has several and names none. Without either, all are read."""
     source = with_split(source)
@@ -99,7 +108,7 @@ def apply_options(corpus: Corpus) -> None:
         corpus.documents = [document for document in corpus.documents if not document.ruined]
     present = corpus.type_counts()
     for label in source.rename or {}:
-        if label not in present and present:
+        if label not in present and present and corpus.labelled:
             warn(f"{corpus.where} has no type {label!r} to rename; {suggest(label, present)}")
     for document in corpus.documents:
         if source.rename or source.drop or source.types:

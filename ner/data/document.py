@@ -1,7 +1,9 @@
 """What every reader returns. Spans are the truth: tags exist only at the edges."""
 
+import gc
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -134,6 +136,18 @@ def share_out(spans: Iterable[Span], cuts: list[int]) -> list[list[Span]]:
         index = max(bisect_right(cuts, start) - 1, 0)
         pieces[index].append(Span(start - cuts[index], end - cuts[index], label))
     return pieces
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Documents hold no cycles, yet while a corpus is built Python's collector spends a third of the time on them."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def in_buffers(documents: Iterable[Document]) -> Iterator[list[Document]]:

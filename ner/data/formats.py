@@ -1,6 +1,7 @@
 """One file or folder to documents. The format is judged from the content."""
 
 import hashlib
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from ner.data.tables import read_table
 from ner.data.textfile import decode, read_bytes, split_lines
 
 BINARY_FORMATS = {b"PK\x03\x04": "xlsx", b"PAR1": "parquet"}
-NOT_DATA = ("readme", "license", "licence", "thumbs.db", "desktop.ini")
+NOT_DATA = re.compile(r"(readme|licen[cs]e)(\.\w+)?|thumbs\.db|desktop\.ini|.*\.conf|(\.|~\$|__macosx|__pycache__).*")
 
 
 def binary_format(data: bytes) -> str | None:
@@ -69,8 +70,6 @@ def read_content(data: bytes, corpus: Corpus, split: str | None, document_id: st
         return read_table(text_rows(text, corpus, detect_delimiter(text, corpus, ".csv") or ","), corpus)
     if kind in ("columns", "pubtator"):
         return read_columns(text, corpus) if kind == "columns" else read_pubtator(text, corpus)
-    if kind != "text":
-        raise corpus.error(0, f"this is a text file, and not in the format {kind!r}; leave out {option('format')}")
     if corpus.labelled and text.strip():
         raise corpus.error(1, f"found no labels: this reads as plain text; if it is not, set {option('format')}")
     if document_id is not None:
@@ -113,10 +112,7 @@ def _read_brat_pair(path: Path, corpus: Corpus) -> Document:
 
 
 def folder_entries(folder: Path) -> list[Path]:
-    hidden = (".", "~$", "__", *NOT_DATA)
-    return sorted(
-        path for path in folder.iterdir() if not path.name.lower().startswith(hidden) and path.suffix != ".conf"
-    )
+    return sorted(path for path in folder.iterdir() if not NOT_DATA.fullmatch(path.name.lower()))
 
 
 def _read_folder(folder: Path, corpus: Corpus, split: str | None, root: Path) -> list[Document]:

@@ -18,7 +18,7 @@ class Source:
     split: str | None = None
     language: str | None = None
     revision: str | None = None
-    format: Literal["columns", "json", "table", "pubtator", "brat", "datasets", "text"] | None = None
+    format: Literal["columns", "json", "table", "pubtator", "text"] | None = None
     encoding: str | None = None
     scheme: Literal["io", "strict-iob2"] | None = None
     word_column: str | None = None

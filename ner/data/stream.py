@@ -34,12 +34,30 @@ def stream_corpus(source: Source) -> Iterator[Corpus]:
     elif not path.is_dir():
         with path.open("rb") as file:
             yield from _stream_file(file, corpus)
-    elif {"txt", ""} >= {each.suffix.lower()[1:] for each in path.rglob("*") if each.suffix != ".md"}:
-        for entry in folder_entries(path):
-            part = replace(corpus, how={}, oddities=[], hashes={})
-            yield _finished(part, read_path(entry, part, None, path))
+    elif texts := _plain_text_files(path, source):
+        for each in texts:
+            part = replace(corpus, source=replace(source, format="text"), how={}, oddities=[], hashes={})
+            yield _finished(part, read_path(each, part, None, path))
     else:
         yield read_corpus(source, labelled=False)
+
+
+def _plain_text_files(folder: Path, source: Source) -> list[Path]:
+    """The .txt files in and below a folder, unless it is a corpus: annotated for brat, or divided into splits."""
+
+    def walk(path: Path) -> list[Path]:
+        return [file for entry in folder_entries(path) for file in walk(entry)] if path.is_dir() else [path]
+
+    files = walk(folder)
+    texts = [file for file in files if file.name.lower().endswith((".txt", ".txt.gz"))]
+    is_corpus = any(file.suffix == ".ann" for file in files) or all(
+        file.stem in ("train", "dev", "test") for file in texts
+    )
+    if source.format not in (None, "text") or (is_corpus and not source.format):
+        return []
+    if texts and (others := sorted(set(files) - set(texts))):
+        warn(f"{folder}: only .txt files are tagged; left out {len(others)} others, such as {others[0].name}")
+    return texts
 
 
 def _finished(part: Corpus, documents: list[Document]) -> Corpus:

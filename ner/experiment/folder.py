@@ -33,6 +33,7 @@ class RunFolder:
         self.best, self.last, self.predictions = path / "best", path / "last", path / "predictions"
         self.state, self.metrics = self.last / "state.safetensors", path / "metrics.jsonl"
         self.results, self.record_path = path / "results.json", path / "run.json"
+        self.config_path = path / "config.yaml"
         self.lock: IO[bytes] | None = None
 
     def exists(self) -> bool:
@@ -56,8 +57,11 @@ class RunFolder:
             raise UserError(f"{self.path} already holds a run; use --resume, --overwrite, or another --out")
 
     def check_unchanged(self, config: Config, fingerprints: dict[str, str]) -> None:
-        before, now = (schema.flatten(schema.plain(each)) for each in (self.config(), config))
-        differing = [key for key in now if now[key] != before[key] and not key.startswith(FREE_TO_CHANGE)]
+        # A setting may be as it was given, or as config.yaml resolved it.
+        resolved = load_config(self.config_path) if self.config_path.exists() else self.config()
+        before, filled, now = (schema.flatten(schema.plain(each)) for each in (self.config(), resolved, config))
+        fixed = (key for key in now if not key.startswith(FREE_TO_CHANGE))
+        differing = [key for key in fixed if now[key] not in (before[key], filled[key])]
         changes = [f"{key} was {before[key]} and is now {now[key]}" for key in differing]
         changes += [
             f"the {role} data has changed" for role, was in self.record()["data"].items() if was != fingerprints[role]
@@ -91,7 +95,7 @@ class RunFolder:
         write_json(self.record_path, {"format": FORMAT, "config": schema.plain(config)} | record)
 
     def write_config(self, config: Config) -> None:
-        write_text(self.path / "config.yaml", to_yaml(config))
+        write_text(self.config_path, to_yaml(config))
 
 
 def default_folder(config: object) -> Path:

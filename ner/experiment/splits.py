@@ -11,7 +11,7 @@ from ner.data.corpora import WELL_KNOWN, announce, read_corpus, with_split
 from ner.data.document import Document
 from ner.data.holdout import hold_out, mark_groups
 from ner.data.source import Corpus, Source, option
-from ner.messages import UserError, note
+from ner.messages import UserError, note, warn
 
 
 @dataclass
@@ -95,4 +95,6 @@ def load_splits(settings: DataConfig) -> Splits:
             sets.append(Corpus(Source("held-out"), "held-out", f"the held-out {role} set", documents=held))
             count = sum(len(document.sentences) for document in held)
             note(f"{role}: held out {count:,} sentences of the training data (data.seed {settings.seed})")
+    if not any(corpus.type_counts() for corpus in splits.dev):
+        warn("the dev set has no entities, so it cannot choose a checkpoint, and the last one will be kept")
     return splits

@@ -6,7 +6,7 @@ from typing import Any
 
 from ner import schema
 from ner.data.characters import to_documents
-from ner.data.document import Document, Sentence
+from ner.data.document import Document, Sentence, collector_paused
 from ner.data.exports import to_marked
 from ner.data.source import Corpus, Source
 from ner.data.tags import standard_spellings, tags_to_spans
@@ -14,6 +14,7 @@ from ner.messages import UserError
 from ner.scoring.passages import Passage, pair_up
 
 
+@collector_paused()
 def pair_values(gold: Sequence[Any], predicted: Sequence[Any], scheme: str | None) -> list[Passage]:
     source = schema.build(Source, {"path": "", "scheme": scheme})
     sides = [list(gold), list(predicted)]

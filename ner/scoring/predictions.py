@@ -10,7 +10,7 @@ from ner.data.document import Document, Sentence, Span
 from ner.data.source import Source
 from ner.data.textfile import read_text
 from ner.data.writers import to_record
-from ner.messages import UserError
+from ner.messages import UserError, silenced
 from ner.scoring.passages import Passage, pair_up
 from ner.scoring.scores import warn_of_unknown_types
 from ner.storage import check_format, write_text
@@ -60,9 +60,11 @@ def read_passages(source: Source, gold: Source | None = None) -> list[Passage]:
         if whole.tag_columns[-2:] != [-2, -1]:
             raise whole.error(0, "its last two columns are not gold and predicted tags; give the gold file too")
         gold, source = replace(source, tag_column="-2"), replace(source, tag_column="-1")
-    elif not source.tag_column and read_corpus(source).tag_columns[-2:] == [-2, -1]:
-        source = replace(source, tag_column="-1")  # however few entities were predicted
-    ours, theirs = read_corpus(gold), read_corpus(source)
+    ours = read_corpus(gold)
+    with silenced():  # a type that is renamed need not be on both sides
+        theirs = read_corpus(replace(source, split=None))
+        if not source.tag_column and theirs.tag_columns[-2:] == [-2, -1]:
+            theirs = read_corpus(replace(theirs.source, tag_column="-1"))  # however few entities were predicted
     for corpus in (ours, theirs):
         warn_of_oddities(corpus, as_gold=corpus is ours)
     if set(theirs.type_counts()) - set(ours.type_counts()):

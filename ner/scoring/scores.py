@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ner.data.document import collector_paused
 from ner.data.tags import spans_to_tags
 from ner.messages import warn
 from ner.scoring.bootstrap import interval, resample
@@ -15,6 +16,7 @@ from ner.scoring.errors import analyse_errors
 from ner.scoring.passages import Passage
 
 
+@collector_paused()
 def score_passages(passages: Sequence[Passage]) -> dict[str, Any]:
     """Strict scores with intervals, then word-level figures, then the analysis of errors."""
     return strict_scores(passages) | {"words": word_scores(passages)} | analyse_errors(passages)

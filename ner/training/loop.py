@@ -59,11 +59,13 @@ def fit(
         while True:
             if evaluation_due():
                 score, figures, report = validate()
-                best = progress.best_score is None or score > progress.best_score
+                better = progress.best_score is None or score > progress.best_score
+                # A tie goes to the later model: on a small dev set, an early zero would otherwise never be beaten.
+                best = better or score == progress.best_score
                 if best:
                     world.lead(save_best)
                     progress.best_score, progress.best_step, progress.best_report = score, progress.step, report
-                progress.evaluations_since_best = 0 if best else progress.evaluations_since_best + 1
+                progress.evaluations_since_best = 0 if better else progress.evaluations_since_best + 1
                 progress.evaluated_step = progress.step
                 log.add_evaluation(figures, best)
             if progress.step == settings.steps or progress.evaluations_since_best == settings.patience:
