@@ -53,7 +53,7 @@ def rows_of(lines: list[str]) -> tuple[list[list[str]], int, bool]:
 def _blocks(lines: list[str], corpus: Corpus) -> tuple[list[Block], int]:
     rows, width, tabs = rows_of(lines)
     corpus.how["separator"] = "tab" if tabs else "space"
-    if tabs and any('""' in line or line.startswith('","') for line in lines):
+    if tabs and any('""' in line or '","' in line or '"\t"' in line for line in lines):
         rows = _without_quoting(rows)
     is_comment = CommentTest(rows, width, tabs)
     blocks: list[Block] = []

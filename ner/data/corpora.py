@@ -46,7 +46,7 @@ def with_split(source: Source) -> Source:
 
 
 def locate(source: Source) -> Path | None:
-    """Where a source is on disk, or None if it is to come from the Hub. A name wins over a stray folder of that name."""
+    """Where a source is on disk, or None if it is to come from the Hub."""
     path, root = Path(source.path).expanduser(), os.environ.get("NER_DATA")
     if source.path == "sample" and not path.is_file():
         return SAMPLE

@@ -30,7 +30,7 @@ def text_format(text: str, corpus: Corpus) -> str:
     suffix = Path(corpus.where.lower().removesuffix(".gz")).suffix
     if corpus.source.format:
         return corpus.source.format
-    if looks_like_json(text) or (suffix in (".json", ".jsonl") and text.lstrip()[:1] in ("{", "[", '"')):
+    if looks_like_json(text) or (suffix in (".json", ".jsonl") and re.search(r'[{["]', text[:1000])):
         return "json"
     if looks_like_pubtator(text):
         return "pubtator"
@@ -94,7 +94,8 @@ def read_path(path: Path, corpus: Corpus, split: str | None, root: Path | None =
         return _read_folder(path, corpus, split, root or path)
     if path.suffix == ".ann" or (path.suffix == ".txt" and path.with_suffix(".ann").exists()):
         return [_read_brat_pair(path, corpus)]
-    documents = read_content(_load(path, corpus), corpus, split, root and str(path.relative_to(root).with_suffix("")))
+    name = path.relative_to(root).as_posix().removesuffix(".gz").removesuffix(".txt") if root else None
+    documents = read_content(_load(path, corpus), corpus, split, name)
     for document in documents:
         document.origin = f"{path}, {corpus.unit}"
     return documents

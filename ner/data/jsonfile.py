@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from ner.data.document import Document
-from ner.data.records import TAG_KEYS, WORD_KEYS, read_records
+from ner.data.records import WORD_KEYS, read_records
 from ner.data.source import Corpus, pick_splits, standard_split
 from ner.data.textfile import unify_line_ends
 
@@ -21,7 +21,8 @@ def looks_like_json(text: str) -> bool:
 def parse_values(text: str, corpus: Corpus, lines_before: int = 0) -> list[tuple[int, Any]]:
     """Every JSON value in the text with its line, whether there is one, one a line, or several that are indented."""
     text, decoder = unify_line_ends(text), json.JSONDecoder(strict=False)
-    values, position, counted, line = [], 0, 0, lines_before + 1
+    values: list[tuple[int, Any]] = []
+    position, counted, line = 0, 0, lines_before + 1
     while (position := BETWEEN_VALUES.match(text, position).end()) < len(text):  # type: ignore[union-attr]
         line, counted = line + text.count("\n", counted, position), position
         try:
@@ -84,7 +85,7 @@ def _unwrap(value: Any, corpus: Corpus, split: str | None) -> list[Any] | None:
             )
         case dict():  # a list a column, as `datasets` and pandas write
             columns = {key: items for key, items in value.items() if isinstance(items, list)}
-            nested = [key for key in (*WORD_KEYS, *TAG_KEYS) if columns.get(key) and isinstance(columns[key][0], list)]
-            if set(nested) & set(WORD_KEYS) and len({len(items) for items in columns.values()}) == 1:
+            listed = any(columns.get(key) and isinstance(columns[key][0], list) for key in WORD_KEYS)
+            if listed and len({len(items) for items in columns.values()}) == 1:
                 return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     return None

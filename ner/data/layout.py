@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from ner.data.source import Corpus, option
 from ner.data.tags import OUTSIDE, PREFIXED, split_tag
 
-CHUNK_TYPES = frozenset("NP VP PP ADJP ADVP SBAR PRT CONJP INTJ LST UCP NC VC PC".split())
+CHUNK_TYPES = frozenset(re.findall(r"\w+", "NP VP PP ADJP ADVP SBAR PRT CONJP INTJ LST UCP NC VC PC"))
 INDEX = re.compile(r"\d+(?:[-.]\d+)?")
 PREFIXED_TAGS, BARE_TAGS, ALL_OUTSIDE, NUMBERS = 4, 3, 2, 1
 
@@ -72,7 +72,8 @@ def choose_word_column(sentences: Sequence[Sequence[list[str]]], width: int, tag
     for column in others[:-1]:
         numeric = all(INDEX.fullmatch(row[column]) for rows in sentences for row in rows)
         constant = longer and all(row[column] in (rows[0][column], "") for rows in longer for row in rows)
-        if not numeric and not constant:
+        blank = 2 * sum(not row[column] for rows in sentences for row in rows) > sum(map(len, sentences))
+        if not (numeric or constant or blank):
             return column
     return others[-1]
 

@@ -38,7 +38,9 @@ def read_records(
     texts = (_match(name, keys) for name in ([content] if content else TEXT_KEYS))
     text = next((key for key in texts if key and any(isinstance(record.get(key), str) for _, record in rows)), None)
     if text and not words and tags and not spans:  # a sentence and its tags, each separated by spaces
-        rows, words = [(line, record | {text: str(record.get(text) or "").split()}) for line, record in rows], text
+        split = [(line, record | {text: str(record.get(text) or "").split()}) for line, record in rows]
+        if corpus.labelled or all(len(record[text]) == len(record.get(tags) or ()) for _, record in split):
+            rows, words = split, text
     if not (words or text):
         remedy = f"name one with {option('text_column')} or {option('word_column')}"
         raise corpus.error(rows[0][0], f"found no text and no list of words among {', '.join(keys)}; {remedy}")

@@ -23,9 +23,8 @@ FINAL = re.compile(r"[.!?…]+")
 CLOSING = frozenset("\"'”’»›)]}」』）】》")
 LIST_MARKER = re.compile(r"[-*•·▪‣◦–—#]+\s|\(?(?:\d{1,3}|[a-zA-Z]|[ivx]{1,4})[.)]\s")
 LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n|$)")
-STARTERS = frozenset(
-    "The A An He She It They We I You This That These Those In On At But However There If When".split()
-)
+# After an abbreviation or an initial, only such a word shows that a new sentence has begun.
+STARTER = re.compile("The|An?|He|She|It|They|We|I|You|This|That|These|Those|In|On|At|But|However|There|If|When")
 # No name is this long without a break; the cap keeps a blob such as base64 from being a single word.
 LONGEST_RUN = 200
 
@@ -71,13 +70,13 @@ def _ends_before(index: int, first: int, words: list[str], offsets: list[tuple[i
     if word[-1] not in ".!?…" or touches or following[0].islower() or FINAL.fullmatch(following):
         return False
     if not FINAL.fullmatch(word):
-        return word[:-1] not in TITLES.split() and following in STARTERS
+        return word[:-1] not in TITLES.split() and bool(STARTER.fullmatch(following))
     if word == "." and last > first:
         before = words[last - 1]
         if before.isdigit() and last - 1 == first:  # the number of a list item
             return False
         if (len(before) == 1 and before.isupper()) or before in ("al", "No", "no", "p", "pp"):  # J. Smith; No. 5
-            return following in STARTERS and words[index + 1 : index + 2] != ["."]
+            return bool(STARTER.fullmatch(following)) and words[index + 1 : index + 2] != ["."]
     return True
 
 

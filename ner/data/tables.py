@@ -27,7 +27,7 @@ class Table:
         header = find_header(filled, corpus.source, need_labels=False) if header is None else header
         header = _unfamiliar_header(filled) if header is None else header
         line, titles = filled[header] if header is not None else (0, [])
-        body = [(number, cells) for number, cells in rows if number > line and cells != titles]
+        body = [(number, cells) for number, cells in rows if number > line and (not titles or cells != titles)]
         self.width = max([len(titles), *(_used(cells) for _, cells in body)])
         for number, cells in body if titles and corpus.unit == "line" else []:
             if _used(cells) > len(titles):
@@ -57,7 +57,9 @@ def _used(cells: list[str]) -> int:
 
 
 def _is_labels(cell: str) -> bool:
-    return bool(SPAN_LIST.fullmatch(cell) or cell.startswith("[") or tag_evidence(Counter(cell.split())) > 0)
+    return bool(
+        SPAN_LIST.fullmatch(cell) or cell.startswith("[") or (cell != "0" and tag_evidence(Counter(cell.split())))
+    )
 
 
 def _unfamiliar_header(rows: Rows) -> int | None:
@@ -93,6 +95,8 @@ def _has_a_word_a_row(table: Table, word: int | None, labels: int | None) -> boo
 
     if word is not None:
         return not holds_lists(word)
+    if (text := table.column(None, ("text",))) is not None and holds_lists(text):
+        return False
     columns = [at for at in (range(table.width) if labels is None else [labels]) if not holds_lists(at)]
     return any(tag_evidence(table.values(at)) >= ALL_OUTSIDE for at in columns)
 
@@ -102,8 +106,7 @@ def _word_a_row(table: Table, word: int | None, tag: int | None) -> list[Documen
     word = table.column(None, ("text",)) if word is None else word
     sentence = table.column(corpus.source.sentence_column, tuple(filter(SENTENCE_NAME.fullmatch, table.names)))
     document = table.column(None, tuple(filter(DOCUMENT_NAME.fullmatch, table.names)))
-    gaps = sum(not any(cells) for _, cells in table.rows[:-1])
-    if sentence is None and not gaps and table.width > 2 and word != 0 and _is_sentence_id(table):
+    if sentence is None and table.width > 2 and 0 not in (word, tag, document) and _is_sentence_id(table):
         sentence = 0
     counter = next((at for at in range(table.width) if at not in (word, tag) and _restarts(table, at)), None)
     corpus.how["sentences"] = "at empty rows" if sentence is None else f"by column {sentence + 1}"
@@ -125,7 +128,7 @@ def _word_a_row(table: Table, word: int | None, tag: int | None) -> list[Documen
         ended = opens = False
         blocks[-1].rows.append(cells)
         blocks[-1].lines.append(line)
-    if len(blocks) == 1 and len(blocks[0].rows) > 200:
+    if len(blocks) == 1 and len(blocks[0].rows) > 50:
         corpus.how["ambiguity"] = f"found no sentence breaks; name the ids with {option('sentence_column')}"
     documents = documents_from_blocks(blocks, table.width, corpus, word, tag)
     if corpus.source.group:
@@ -140,7 +143,7 @@ def _is_sentence_id(table: Table) -> bool:
     """Whether the first column holds numbered ids that each cover one run of rows."""
     values = [cells[0].strip() for cells in table.filled]
     runs = [value for before, value in zip([None, *values], values, strict=False) if value and value != before]
-    return len(set(runs)) == len(runs) < len(values) and all(re.search(r"\d", value) for value in runs)
+    return 1 < len(set(runs)) == len(runs) < len(values) and all(re.search(r"\d", value) for value in runs)
 
 
 def _restarts(table: Table, column: int) -> bool:
@@ -170,10 +173,12 @@ def _text_a_row(table: Table, labels: int | None) -> list[Document]:
     keys = [title or f"column {at + 1}" for at, title in enumerate(table.titles)]
     keys = [f"{key} {at + 1}" if key in keys[:at] else key for at, key in enumerate(keys)]
     listed = all(cells[text].startswith(("['", '["', "[]")) for cells in table.filled)
+    # Spaces before every text belong to the separator. Before only some, the offsets count them.
+    padded = all(cells[text].startswith(" ") for cells in table.filled)
     records = []
     for line, cells in table.rows:
         if any(cell.strip() for cell in cells):
-            record: dict[str, Any] = dict(zip(keys, cells, strict=True))
+            record: dict[str, Any] = dict(zip(keys, map(str.strip, cells) if padded else cells, strict=True))
             if listed:
                 record[keys[text]] = _parse_list(cells[text], line, corpus)
             if labels is not None:

@@ -22,7 +22,7 @@ SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Subwords:
-    def __init__(self, tokenizer: Tokenizer, settings: dict[str, Any]) -> None:
+    def __init__(self, tokenizer: Any, settings: dict[str, Any]) -> None:
         self.tokenizer = tokenizer
         self.special: dict[str, str] = {}
         for role, usual in SPECIAL_TOKENS.items():
@@ -41,7 +41,7 @@ class Subwords:
         tokenizer.add_special_tokens(list(self.special.values()))
         tokenizer.encode_special_tokens = True  # the word "[SEP]" in a sentence is ordinary text
         steps = tokenizer.pre_tokenizer
-        for step in steps if isinstance(steps, pre_tokenizers.Sequence) else [steps]:
+        for step in steps if hasattr(steps, "__getitem__") else [steps]:
             if isinstance(step, pre_tokenizers.ByteLevel):
                 step.add_prefix_space = True  # byte-level vocabularies keep the space as part of the word after it
         if tokenizer.post_processor is None:

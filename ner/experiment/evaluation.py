@@ -23,6 +23,7 @@ class Evaluation:
     passages: list[Passage]
     loss_sum: float
     loss_count: int
+    unreachable: int
 
 
 def run_tagger(tagger: Tagger, corpus: Corpus, world: World) -> Evaluation:
@@ -36,10 +37,12 @@ def run_tagger(tagger: Tagger, corpus: Corpus, world: World) -> Evaluation:
             predicted += tagger.decode(buffer, scores)
         return predicted
 
-    predicted = world.map(tag, corpus.documents)
+    own = list(map(tagger.in_own_words, corpus.documents))
+    predicted = world.map(tag, own)
     losses = [pair for share in world.gather(losses) for pair in share]
     passages = pair_up(corpus.documents, predicted, corpus.source)
-    return Evaluation(corpus, predicted, passages, sum(loss for loss, _ in losses), sum(count for _, count in losses))
+    loss_sum, loss_count = sum(loss for loss, _ in losses), sum(count for _, count in losses)
+    return Evaluation(corpus, predicted, passages, loss_sum, loss_count, sum(map(count_unreachable, own)))
 
 
 def validate(tagger: Tagger, dev: Sequence[Corpus], train: list[Document], world: World) -> Validation:
@@ -60,12 +63,10 @@ def check_types(tagger: Tagger, corpus: Corpus) -> None:
 
 def full_report(evaluation: Evaluation, training: TrainingText | None) -> dict[str, Any]:
     corpus = evaluation.corpus
-    report = {"name": corpus.name} | score_passages(evaluation.passages)
-    report |= {"unreachable": sum(map(count_unreachable, corpus.documents)), "skipped_rows": corpus.skipped_rows}
+    report: dict[str, Any] = {"name": corpus.name} | score_passages(evaluation.passages)
+    report |= {"unreachable": evaluation.unreachable, "skipped_rows": corpus.skipped_rows}
     if training:
         report["training"] = training.familiarity(evaluation.passages)
         if repeated := report["training"]["sentences_in_train"]:
-            warn(
-                f"{corpus.where}: {repeated:,} of {len(evaluation.passages):,} sentences also occur in the training data"
-            )
+            warn(f"{corpus.where}: {repeated:,} sentences also occur in the training data")
     return report

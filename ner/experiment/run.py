@@ -11,6 +11,7 @@ import torch
 
 from ner import schema
 from ner.config import Config, TrainConfig
+from ner.data.compounds import keeps_compounds
 from ner.encoder.hardware import Hardware, choose_hardware, keep_freed_memory
 from ner.experiment.evaluation import check_types, full_report, run_tagger, validate
 from ner.experiment.folder import FORMAT, RunFolder, checkpoint_of
@@ -78,6 +79,7 @@ def _train(
     if not continuing and folder.path.resolve() in Path(encoder.name).resolve().parents:
         raise UserError(f"the encoder is inside {folder.path}, which this run would overwrite; choose another --out")
     tagger = start_tagger(encoder, config.tagging, labels_for(splits.train), hardware)
+    tagger.joins_compounds = keeps_compounds(splits.train)
     for corpus in (*splits.dev, *splits.test):
         check_types(tagger, corpus)
     tagger.base.encoder.activation_checkpointing = config.train.activation_checkpointing

@@ -39,12 +39,12 @@ def parse_axis(pairs: Sequence[str]) -> Axis:
 def plan_cells(
     base: str | None, overrides: dict[str, Any], axes: list[Axis], seeds: list[int], out: Path
 ) -> list[Cell]:
-    """Every cell's config is checked here, before any is trained. Seeds come outermost, so early results are balanced."""
+    """Every config is checked before any is trained. Seeds come outermost, so that early results are balanced."""
     keys = [key for axis in axes for key in axis[0]]
     if "seed" in keys or len(set(keys)) < len(keys):
         raise UserError("give each key once, and the seeds with --seeds")
     cells = []
-    for seed, *parts in itertools.product(seeds or [load_config(base, overrides).seed], *axes):
+    for seed, parts in itertools.product(seeds or [load_config(base, overrides).seed], itertools.product(*axes)):
         settings = {key: value for part in parts for key, value in part.items()}
         config = load_config(base, overrides | settings | {"seed": seed})
         cells.append(Cell(settings, config, RunFolder(out / _folder_name(settings) / f"seed-{seed}")))
@@ -77,7 +77,8 @@ def run_cells(cells: Sequence[Cell]) -> None:
 
 def summarise(cells: Sequence[Cell]) -> list[dict[str, Any]]:
     """A row for each setting, over its finished seeds. Test scores play no part in marking the best."""
-    rows, rivals = [], {}
+    rows = []
+    rivals: dict[str, list[dict[str, Any]]] = {}
     for path in dict.fromkeys(cell.folder.path.parent for cell in cells):
         own = [cell for cell in cells if cell.folder.path.parent == path]
         done = [cell.folder for cell in own if cell.folder.results.exists()]

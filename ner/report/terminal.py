@@ -39,7 +39,7 @@ def score_remarks(report: dict[str, Any]) -> list[str]:
     macro = " / ".join(percent(words["macro"][key]) for key in ("precision", "recall", "f1"))
     lines = [
         "errors: " + ", ".join(f"{count:,} {kind.replace('_', ' ')}" for kind, count in report["errors"].items()),
-        f"lenient, not strict: untyped F1 {percent(lenient['untyped']['f1'])}, overlap F1 {percent(lenient['overlap']['f1'])}",
+        "lenient, not strict: " + ", ".join(f"{name} F1 {percent(each['f1'])}" for name, each in lenient.items()),
         f"word level, not entities: accuracy {percent(words['accuracy'])}, macro P / R / F1 {macro}",
     ]
     if training := report.get("training"):
@@ -84,12 +84,9 @@ def format_comparison(result: dict[str, Any]) -> str:
     lines.append(f"  this covers the choice of test {result['resampled']} {seeds}")
     for side in "ab":
         found = result[f"only_{side}"]
-        listed = "".join(
-            f"\n    {each['text']!r} ({each['label']}, sentence {each['sentence']})" for each in found[:SHOWN]
-        )
-        lines.append(
-            f"  only {side.upper()} gets {len(found):,} entities right{' (--json lists all)' * (len(found) > SHOWN)}{listed}"
-        )
+        more = " (--json lists all)" * (len(found) > SHOWN)
+        lines.append(f"  only {side.upper()} gets {len(found):,} entities right{more}")
+        lines += [f"    {each['text']!r} ({each['label']}, sentence {each['sentence']})" for each in found[:SHOWN]]
     return "\n".join([*lines, ""])
 
 

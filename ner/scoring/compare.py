@@ -59,7 +59,7 @@ def _with_seed_variance(
 ) -> tuple[list[float], float]:
     """Welch's t-test between the seeds, widened by the variance that the choice of test set adds.
 
-    A seed's luck on particular sentences shows both between seeds and in the bootstrap, so it is taken out of the latter.
+    A seed's luck on particular sentences shows both between seeds and in the bootstrap, so it is counted once.
     """
     between_seeds = [float(side.var(ddof=1)) / len(side) for side in scores]
     luck = sum(float((side - side.mean(axis=0)).var(axis=1, ddof=1).mean()) / side.shape[1] for side in draws)

@@ -31,7 +31,7 @@ def pair_values(gold: Sequence[Any], predicted: Sequence[Any], scheme: str | Non
     if not all(as_tags):
         sides = [side if is_tags else _documents(side, source) for side, is_tags in zip(sides, as_tags, strict=True)]
     if not any(as_tags):
-        return pair_up(*sides)
+        return pair_up(sides[0], sides[1])
 
     def spans(tags: Sequence[str]) -> Any:
         return tags_to_spans([spelling[tag] for tag in tags], strict=scheme == "strict-iob2")
@@ -51,7 +51,7 @@ def pair_values(gold: Sequence[Any], predicted: Sequence[Any], scheme: str | Non
         document.with_sentences([Sentence(each.words, spans(next(tags)), each.offsets) for each in document.sentences])
         for document in documents
     ]
-    return pair_up(*sides)
+    return pair_up(sides[0], sides[1])
 
 
 def _documents(side: list[Any], source: Source) -> list[Document]:

@@ -23,7 +23,9 @@ FORMAT = 1
 
 def save_tagger(tagger: Tagger, folder: Path) -> None:
     ours = {"format": FORMAT, "task": "tagging", "max_length": tagger.base.max_length}
-    write_json(folder / "ner.json", ours | {"tagging": asdict(tagger.settings)})
+    write_json(
+        folder / "ner.json", ours | {"joins_compounds": tagger.joins_compounds, "tagging": asdict(tagger.settings)}
+    )
     numbers = {label: index for index, label in enumerate(tagger.labels)}
     config = {"id2label": dict(enumerate(tagger.labels)), "label2id": numbers}
     tagger.base.save(folder, config, tagger.model.head_weights())
@@ -43,7 +45,7 @@ def load_tagger(name: str, hardware: Hardware, labels: Sequence[str] = (), decod
     for key, weight in model.head_weights().items():
         weight.copy_(weights.take(key, tuple(weight.shape)))
     tagger = Tagger(model, base, names, settings, hardware)
-    tagger.may_be_iob1 = not ours
+    tagger.joins_compounds, tagger.may_be_iob1 = ours.get("joins_compounds", not ours), not ours
     return tagger
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from ner.config import TaggingConfig
+from ner.data.compounds import join_compounds
 from ner.data.document import Document, Sentence, in_buffers
 from ner.data.splitter import split_text
 from ner.data.tags import spans_to_tags, tags_to_spans
@@ -34,6 +35,7 @@ class Tagger:
         self.base, self.labels, self.settings, self.hardware = base, labels, settings, hardware
         self.context = min(settings.context, base.max_length)
         self.decoder = Decoder(labels)
+        self.joins_compounds = False
         self.may_be_iob1 = False  # set for taggers that were trained elsewhere
 
     @overload
@@ -60,8 +62,12 @@ class Tagger:
 
     def annotate(self, documents: Iterable[Document]) -> Iterator[Document]:
         """Copies of the documents, in order, with predicted spans in place of their own."""
-        for buffer in in_buffers(documents):
+        for buffer in in_buffers(map(self.in_own_words, documents)):
             yield from self.decode(buffer, self.log_probabilities(buffer))
+
+    def in_own_words(self, document: Document) -> Document:
+        """Raw text divided into words as this model's training data was."""
+        return join_compounds(document) if self.joins_compounds else document
 
     def examples(self, documents: Sequence[Document]) -> list[Example]:
         read_all = self.settings.subwords == "all"
