@@ -1,0 +1,93 @@
+"""Tiny checkpoints made on the spot, and a trained run, shared by all tests."""
+
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from helpers import TINY_TRAINING, make_checkpoint
+
+import ner
+from ner.cli import main
+from ner.encoder.files import CheckpointFiles
+from ner.messages import UserError
+
+# Tiny models gain nothing from threads, and equal bits need the same count in every process.
+os.environ["OMP_NUM_THREADS"] = "1"
+torch.set_num_threads(1)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
+    if item.get_closest_marker("slow") and not os.environ.get("NER_SLOW"):
+        pytest.skip("set NER_SLOW=1 to run")
+
+
+@pytest.fixture(scope="session")
+def checkpoint(tmp_path_factory):
+    """`checkpoint(family)` is the folder of a tiny encoder, and with `labels` of a tiny tagger."""
+    made = {}
+
+    def get(family="bert", labels=()):
+        if (family, labels) not in made:
+            made[family, labels] = make_checkpoint(family, tmp_path_factory.mktemp(family), labels)
+        return made[family, labels]
+
+    return get
+
+
+@pytest.fixture(scope="session")
+def trained(checkpoint, tmp_path_factory):
+    """A finished run that has learnt the sample's training set well."""
+    out = tmp_path_factory.mktemp("trained") / "run"
+    train = TINY_TRAINING | {"steps": 400, "eval_every": 400, "batch_size": 16, "log_every": 10}
+    ner.train({"encoder": {"name": str(checkpoint()), "dropout": 0}, "train": train}, out)
+    return out
+
+
+@pytest.fixture(scope="session")
+def corpora():
+    folder = Path(os.environ.get("NER_DATA", "no such folder")).absolute()
+    if not (folder / "conll2003").is_dir():
+        pytest.skip("set NER_DATA to the folder of corpora")
+    return folder
+
+
+@pytest.fixture
+def hub():
+    """`hub(name)` skips the test if that model cannot be had."""
+
+    def get(name):
+        try:
+            CheckpointFiles(name)
+        except UserError:
+            pytest.skip(f"{name} cannot be downloaded")
+        return name
+
+    return get
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs `ner` in this process, checks its exit status, and returns what it printed."""
+
+    def run(*arguments, status=0):
+        capsys.readouterr()
+        code = main([str(argument) for argument in arguments])
+        printed = capsys.readouterr()
+        assert code == status, printed.err
+        return printed
+
+    return run
+
+
+@pytest.fixture
+def write(tmp_path):
+    def to_file(content, name="data.txt"):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return to_file

@@ -1,0 +1,54 @@
+"""The HTML report, in a real browser too."""
+
+import json
+import shutil
+
+import pytest
+
+MARKUP = '</script><img src=x onerror="document.title=1"><!--'
+
+
+def test_a_run_s_report_has_curves_and_can_leave_out_the_text(trained, cli, tmp_path):
+    pages = []
+    for flags in ([], ["--no-text"]):
+        cli("evaluate", "--ckpt", trained, "--report", tmp_path / "page.html", *flags)
+        pages.append((tmp_path / "page.html").read_text())
+    texts = [json.loads(line)["text"] for line in (trained / "predictions/sample.jsonl").read_text().splitlines()]
+    assert all(text in pages[0] and text not in pages[1] for text in texts)
+    assert all("<polyline" in page and "95% interval" in page and "http://" not in page for page in pages)
+    assert "ends in .html" in cli("evaluate", "--ckpt", trained, "--report", tmp_path / "gold.txt", status=2).err
+
+
+def test_in_a_browser(cli, write, tmp_path):
+    browser_path = shutil.which("chromium") or shutil.which("google-chrome")
+    if not browser_path:
+        pytest.skip("needs Chromium")
+    from playwright.sync_api import sync_playwright
+
+    odd = [f"{MARKUP}\tB-<b>\tO\n", "🙂\tO\tO\n北京\tB-LOC\tB-PER\n", "سافر\tO\tO\nالقاهرة\tB-LOC\tO\n"]
+    cli(
+        "score",
+        write("\n".join([*odd, *["Ada\tB-PER\tB-PER\nsang\tO\tO\n"] * 9997])),
+        "--report",
+        tmp_path / "page.html",
+    )
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=browser_path).new_page()
+        problems = []
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("request", lambda request: request.url.startswith("file:") or problems.append(request.url))
+        page.goto((tmp_path / "page.html").as_uri())
+        sentences = page.locator("ol li")
+        assert page.inner_text("output") == "3 of 10,000 sentences"
+        assert MARKUP in sentences.nth(0).inner_text() and page.locator("img, b").count() == 0
+        assert sentences.nth(1).locator("mark").all_inner_texts() == ["北京LOC ✗", "北京PER ✗"]
+        assert (
+            sentences.nth(2).locator("[dir=auto]").first.evaluate("node => getComputedStyle(node).direction") == "rtl"
+        )
+        page.select_option("[name=type]", "LOC")
+        page.select_option("[name=kind]", "missed")
+        assert sentences.count() == 1 and "القاهرة" in sentences.inner_text()
+        page.select_option("[name=type]", "")
+        page.select_option("[name=kind]", "")
+        page.click("button")
+        assert sentences.count() == 200 and not problems
