@@ -29,11 +29,11 @@ class TimingLog(Log):
         super().__init__(path, World())
         self.watch = watch
 
-    def start(self, *arguments: Any) -> None:  # type: ignore[override]
+    def start(self, *arguments: Any) -> None:
         super().start(*arguments)
         self.watch.start()
 
-    def add_step(self, *arguments: Any) -> None:  # type: ignore[override]
+    def add_step(self, *arguments: Any) -> None:
         super().add_step(*arguments)
         self.watch.after_step(self.progress.step, self.steps)
 

@@ -104,6 +104,7 @@ def test_a_run_learns_and_leaves_its_record(trained):
     assert len(results["data_sha256"]) == 3 and len(results["test"]["sample"]["micro"]["interval"]) == 2
     files = {"config.json", "model.safetensors", "ner.json", "tokenizer.json", "tokenizer_config.json"}
     assert {path.name for path in (trained / "best").iterdir()} == files
+    assert (trained / "best/model.safetensors").stat().st_mode == (trained / "metrics.jsonl").stat().st_mode
 
 
 @pytest.mark.parametrize("schedule, middle, last", [("cosine", 0.55, 0.1), ("linear", 0.55, 0.1), ("constant", 1, 1)])
@@ -204,6 +205,7 @@ def test_kill_9_leaves_a_run_that_resumes(config, cli, tmp_path):
     assert "resumed at step" in cli(*command, tmp_path / "broken").err
     cli(*command, tmp_path / "whole")
     assert_same_run(tmp_path / "whole", tmp_path / "broken")
+    assert not list(tmp_path.rglob("*.partial"))
 
 
 def test_a_full_disk_at_any_write_leaves_a_run_that_resumes(config, cli, tmp_path, monkeypatch):
@@ -233,6 +235,7 @@ def test_a_run_is_never_overwritten_unasked(config, cli, tmp_path, write):
     notes, written = write("mine", "run/notes.txt"), (run / "results.json").stat().st_mtime_ns
     assert "already holds a run" in cli(*command, status=2).err
     assert cli(*command, "--resume", "--set", "train.save_every=3").out == first
+    assert cli("train", "--config", run / "config.yaml", "--out", run, "--resume").out == first
     assert "train.lr was 0.005 and is now 0.1" in cli(*command, "--resume", "--set", "train.lr=0.1", status=2).err
     assert "the dev data has changed" in cli(*command, "--resume", "--set", "data.dev.sample=6", status=2).err
     assert "no such file" in cli(*command, "--overwrite", "--set", "data.train=typo.txt", status=2).err

@@ -1,0 +1,58 @@
+"""Format 1 of everything that users store, written out here. If a change breaks one of these, it needs a migration."""
+
+import json
+import shutil
+
+import pytest
+from helpers import LABELS, edit_json
+from safetensors import safe_open
+
+import ner
+from ner.data.document import Document, Sentence, Span
+from ner.experiment.folder import RunFolder
+from ner.experiment.splits import Splits
+from ner.messages import UserError
+from ner.training.state import Progress
+
+
+def test_checkpoint(checkpoint, tmp_path):
+    folder = shutil.copytree(checkpoint("bert", LABELS), tmp_path / "best")
+    settings = {"subwords": "all", "decoding": "argmax", "context": 20}
+    stored = {"format": 1, "task": "tagging", "max_length": 30, "joins_compounds": True, "tagging": settings}
+    (folder / "ner.json").write_text(json.dumps(stored))
+    tagger = ner.load(folder)
+    assert (tagger.base.max_length, tagger.joins_compounds, vars(tagger.settings)) == (30, True, settings)
+    edit_json(folder / "ner.json", format=99)
+    with pytest.raises(UserError, match="format 99.*upgrade"):
+        ner.load(folder)
+
+
+def test_run_record_and_data_fingerprint(tmp_path):
+    config = {"seed": 3, "data": {"train": [{"path": "a.txt", "drop": ["MISC"]}], "dev": None}, "train": {"lr": None}}
+    data = {"train": "e647a3eccc58a8729bd6ffcdd5cf71a3e168a5efae7b63943f92d59b7f6983f9"}
+    (tmp_path / "run.json").write_text(
+        json.dumps({"format": 1, "config": config, "data": data, "encoder_revision": None})
+    )
+    run, splits = RunFolder(tmp_path), Splits([Document([Sentence(["José", "sang"], [Span(0, 1, "PER")])])], [], [], [])
+    assert run.config().data.train[0].drop == ("MISC",) and splits.fingerprints()["train"] == data["train"]
+    run.check_unchanged(run.config(), splits.fingerprints())
+
+
+def test_training_state(trained):
+    with safe_open(trained / "last/state.safetensors", "pt") as file:
+        header, names = json.loads(file.metadata()["ner"]), set(file.keys())
+    blocks = ("qkv", "attention_output", "attention_norm", "up", "down", "feed_forward_norm")
+    modules = ["classifier", "encoder.embeddings.norm", *(f"encoder.layers.{i}.{b}" for i in range(3) for b in blocks)]
+    weights = [f"{module}.{kind}" for module in modules for kind in ("weight", "bias")]
+    weights += [f"encoder.embeddings.{table}.weight" for table in ("words", "positions", "token_types")]
+    assert names == {f"{part}/{name}" for part in ("weight", "step", "exp_avg", "exp_avg_sq") for name in weights}
+    assert (header["format"], header["frozen_checksum"]) == (1, 0)
+    progress = {"step": 4, "tokens": 90, "seconds": 1.5, "evaluated_step": 2, "best_step": 2, "best_score": 0.5}
+    assert Progress(**progress, best_report={}, evaluations_since_best=0, log_size=120).step == 4
+
+
+def test_predictions(cli, write):
+    found = [{"start": 0, "end": 3, "label": "PER", "text": "Ada", "score": 0.9}]
+    gold, offsets = [[0, 3, "PER"], [4, 8, "LOC"]], [[[0, 3], [4, 8]]]
+    line = json.dumps({"format": 1, "text": "Ada Oslo", "entities": found, "gold": gold, "offsets": offsets})
+    assert json.loads(cli("score", write(line), "--json").out)["micro"]["f1"] == pytest.approx(2 / 3)
