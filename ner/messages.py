@@ -38,7 +38,9 @@ def warn(message: str) -> None:
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A phrase that offers the nearest of `choices`, or lists them all if none is near."""
     choices = list(choices)
-    nearest = difflib.get_close_matches(word, choices, n=1)
+    nearest = [each for each in choices if each.lower() == word.lower()] or difflib.get_close_matches(
+        word, choices, n=1
+    )
     return f"did you mean {nearest[0]!r}?" if nearest else f"choose from: {', '.join(choices)}"
 
 

@@ -47,6 +47,15 @@ FORMS = {
     "chunks after the tag": rewritten(lambda index, word, tag: (word, tag, "B-NP")),
     "offsets": rewritten(lambda index, word, tag: (word, index + "0", index + "4", tag)),
     "language prefix": rewritten(lambda index, word, tag: ("en:" + word, tag)),
+    "ids in place of blank lines": "".join(
+        f"{n}\t{row}\n" for n, s in enumerate(CLEAN.split("\n\n")) for row in s.splitlines()
+    ),
+    "a counter in place of blank lines": rewritten(lambda index, word, tag: (index, word, tag)).replace("\n\n", "\n"),
+    "unfamiliar header": "palabra\tetiqueta\n# id = 7\n" + CLEAN,
+    "conllu": rewritten(lambda index, word, tag: (index, word, *"______", "root", f"SpaceAfter=No|name={tag}")),
+    "suffixes": rewritten(lambda index, word, tag: (word, "-".join(tag.split("-")[::-1]))),
+    "invisible marks": CLEAN.replace("B-PER", "B-PER\u00a0").replace("B-LOC", "B-LOC\u200f"),
+    "_": CLEAN.replace("\tO\n", "\t_\n"),
     "OUT": CLEAN.replace("\tO\n", "\tOUT\n"),
     "o": CLEAN.replace("\tO\n", "\to\n"),
     "0": CLEAN.replace("\tO\n", "\t0\n"),
@@ -156,6 +165,9 @@ def test_where_two_columns_could_be_the_tags_the_choice_is_told(write):
         ("Ada 1\nsang 0\nin 0\nOslo 5\n", "line 1: the tag is 1, a number with no name; .*labels"),
         ("Ada NNP\nsang VBD\n", "no column of tags"),
         ("Ada sang in Oslo all through the night.\n", "reads as plain text"),
+        ("doc 0 0 Ada (PER)\ndoc 0 1 sang *\n", "no column of tags"),
+        ("Wałęsa B-PER\n".encode("cp1250"), "line 1: .*encoding"),
+        ("北 B-LOC\n京 I-LOC\n".encode("gb18030"), "line 1: .*encoding"),
         ("\n\n", "empty"),
         (CLEAN.encode() + b"caf\xe9\tO\n", "line 7: not valid UTF-8"),
         ("Москва B-LOC\nстоит O\n".encode("cp1251"), "line 1: .*encoding"),
@@ -173,6 +185,10 @@ def test_options_settle_what_detection_cannot(write):
         ("Москва", "LOC")
     ]
     assert mentions_of(read(write("Ada 1\nsang 0\n"), labels=("O", "B-PER")).documents) == [("Ada", "PER")]
+
+
+def test_accents_side_by_side_are_still_western(write):
+    assert words_of(read(write("Conceição B-PER\nações O\n".encode("latin-1"))).documents) == [["Conceição", "ações"]]
 
 
 def test_limits(write, monkeypatch):

@@ -98,6 +98,18 @@ FILES = {
     "text a row, padded": csv([[f" {cell} " for cell in row] for row in SPAN_TABLE], ";"),
     "text a row, no header": csv(SPAN_TABLE[1:], "\t"),
     "text a row, json spans": csv([["text", "entities"], *([t, json.dumps(s)] for t, s in MARKED)]),
+    "a span a row": csv([["text", "start", "end", "label"], *([t, *(s or [("", "", "")])[0]] for t, s in MARKED)]),
+    "pandas, with its index": csv(
+        [["", "id", "word", "tag"], *([n, r[0] or "", r[1], r[3]] for n, r in enumerate(WORD_ROWS))]
+    ),
+    "pandas by column": json.dumps({"tokens": dict(enumerate(WORDS)), "tags": dict(enumerate(TAGS))}),
+    "pandas split": json.dumps({"columns": ["text", "spans"], "index": [0, 1, 2], "data": MARKED}),
+    "a word a record": lines({"sentence_id": row[0], "words": row[1], "labels": row[3]} for row in WORD_ROWS),
+    "parts of speech first": lines({"tokens": w, "tags": ["NN"] * len(w), "ner": t} for w, t in TAGGED),
+    "mentions under entity": lines(
+        {"text": t, "entities": keyed([(*x, t[x[0] : x[1]]) for x in s], "start", "end", "category", "entity")}
+        for t, s in MARKED
+    ),
     "lists in cells": csv([["tokens", "ner_tags"], *([w, str(t).replace(",", "")] for w, t in TAGGED)]),
     "spaced cells": csv([["text", "labels"], *([" ".join(w), " ".join(t)] for w, t in TAGGED)]),
     "pubtator": f"1|t|{TEXTS[0]}\n1|a|{TEXTS[1]}\n1\t0\t10\tJosé Martí\tPER\tQ1\n\n"

@@ -29,7 +29,17 @@ def test_plain_text_is_a_document_a_line_in_order(trained, cli, write, monkeypat
 
 
 @pytest.mark.parametrize(
-    "text", ["He went out\nShe ran out", "B-cell lymphoma", "[1] Ada sang", "Oslo, Rome", "I have 0", "text"]
+    "text",
+    [
+        "He went out\nShe ran out",
+        "B-cell lymphoma",
+        "[1] Ada sang",
+        "Oslo, Rome",
+        "I have 0",
+        "Note, Ada sang.\nSadly, Bo left.",
+        "O Brasil venceu\nO Porto perdeu",
+        "text",
+    ],
 )
 def test_prose_is_not_mistaken_for_a_corpus(trained, cli, write, text):
     assert [record["text"] for record in json_lines(cli("predict", "--ckpt", trained, write(text)).out)] == text.split(
@@ -73,6 +83,18 @@ def test_ids_and_other_fields_are_carried_through(trained, cli, write, tmp_path)
     write("One\nline two", "folder/b.txt")
     write("word tag\nAda O", "folder/a.txt")
     assert fields(tmp_path / "folder") == [{"id": "a", "text": "word tag\nAda O"}, {"id": "b", "text": "One\nline two"}]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        '{"text": "Ada left Oslo", "data": {"from": "web"}, "paragraphs": ["a"]}',
+        '{"text": "Ada left Oslo", "labels": [{"name": "bug"}], "tags": ["news"]}',
+        "text,words,time,tags\nAda left Oslo,3,12:30:05 PM,\"['news']\"\n",
+    ],
+)
+def test_other_fields_are_not_mistaken_for_text_or_labels(trained, cli, write, content):
+    assert json.loads(cli("predict", "--ckpt", trained, write(content)).out)["text"] == "Ada left Oslo"
 
 
 def test_every_output_scores_as_evaluate_does(trained, cli, tmp_path):

@@ -179,6 +179,29 @@ def test_one_file_with_gold_and_prediction(cli, write, last, expected):
     assert "give the gold file too" in cli("score", gold, status=2).err
 
 
+@pytest.mark.parametrize(
+    "both",
+    [
+        "word,label,prediction\nAda,B-PER,O\nsang,O,O\n",
+        "word,predicted,gold\nAda,O,B-PER\nsang,O,O\n",
+        "Ada B-PER O 0.99\nsang O O 0.98\n",
+        '{"tokens": ["Ada", "sang"], "ner_tags": ["B-PER", "O"], "predictions": ["O", "O"]}',
+        '{"text": "Ada sang", "label": [[0, 3, "PER"]], "entities": []}',
+    ],
+)
+def test_gold_is_never_taken_for_the_prediction(cli, write, both):
+    for files in ([write(both)], [write("Ada B-PER\nsang O\n", "gold.txt"), write(both)]):
+        printed = cli("score", *files, "--json")
+        assert counts(json.loads(printed.out)) == (0, 0, 1) and "took the predictions from" in printed.err
+
+
+def test_a_file_with_a_column_of_nested_tags_agrees_with_itself(cli, write):
+    path = write("1\tAda\tB-PER\tO\n2\tsang\tO\tO\n")
+    assert counts(json.loads(cli("score", path, path, "--json").out)) == (1, 1, 1)
+    assert counts(json.loads(cli("score", path, path, "--json", "--predicted-column", "4").out)) == (0, 0, 1)
+    assert "no type 'per'; did you mean 'PER'?" in cli("score", path, path, "--drop", "per").err
+
+
 def test_gold_in_characters_is_scored_in_characters(cli, write):
     spans = [[0, 9, "X"], [5, 9, "Y"], [14, 19, "X"], [22, 26, "Y"]]  # nested, and stopping before a plural s
     gold = write(json.dumps({"text": "lung mass and tumors, Oslo.", "label": spans}), "gold.jsonl")

@@ -28,11 +28,10 @@ def as_json(value: Any) -> str:
 
 
 def inspect(options: Namespace) -> None:
-    from ner.data.corpora import read_corpus
-    from ner.data.summary import shared_sentences, summarise
+    from ner.data.summary import read_for_inspection, shared_sentences, summarise
     from ner.report.terminal import format_summary
 
-    corpora = [read_corpus(source_from(options, path), labelled=False) for path in options.files]
+    corpora = [read_for_inspection(source_from(options, path)) for path in options.files]
     summaries = [
         summarise(each) | {"shared": shared} for each, shared in zip(corpora, shared_sentences(corpora), strict=True)
     ]

@@ -62,6 +62,7 @@ def build_parser() -> argparse.ArgumentParser:
     sub = command(scores.score, "score", "score predictions against gold, with no model")
     sub.add_argument("gold", metavar="GOLD", help="alone: a file whose last two columns are gold and predicted")
     sub.add_argument("predicted", metavar="PREDICTED", nargs="?")
+    sub.add_argument("--predicted-column", metavar="COLUMN", help="where a file has several columns of tags")
     _report_flags(sub)
     _source_flags(sub)
 

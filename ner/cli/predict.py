@@ -43,16 +43,18 @@ def predict(options: Namespace) -> None:
 
 def _tag(options: Namespace) -> Iterator[tuple[Corpus, Document, Document]]:
     """Each document as it was read and as it was tagged, with the part of the input that it came in."""
-    from ner.data.corpora import relabel
+    from ner.data.corpora import relabel, warn_of_absent_types, warn_of_oddities
     from ner.data.stream import stream_corpus
 
     tagger = tagger_from(options)
+    warn_of_absent_types(source_from(options), tagger.types, options.ckpt)
     if not options.files and sys.stdin.isatty():
         note("type a line of text to tag it; Ctrl-D ends")
     for path in options.files or ["-"]:
         for part in stream_corpus(source_from(options, path)):
-            if "ambiguity" in part.how:
-                note(f"{part.where}: {part.how['ambiguity']}")
+            if part.how.get("format", "text") != "text":
+                note(f"{part.where}: read as {part.how['format']}; if it is plain text, use --format text")
+            warn_of_oddities(part, as_gold=False)
             if not part.documents and part.how:
                 warn(f"{part.where}: found nothing to tag")
             for given, predicted in zip(part.documents, tagger.annotate(part.documents), strict=True):

@@ -14,9 +14,8 @@ def score(options: Namespace) -> None:
 
     check_report_path(options.report)
     gold = source_from(options, options.gold)
-    passages = (
-        read_passages(source_from(options, options.predicted), gold) if options.predicted else read_passages(gold)
-    )
+    files = (source_from(options, options.predicted), gold) if options.predicted else (gold, None)
+    passages = read_passages(files[0], files[1], options.predicted_column)
     report = {"name": Path(options.gold).name} | score_passages(passages)
     print(as_json(report) if options.json else format_scores(report))
     if options.report:

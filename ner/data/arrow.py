@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from ner.data.document import Document
-from ner.data.records import TAG_KEYS, read_records
+from ner.data.records import TAG_KEYS
 from ner.data.source import Corpus, pick_splits
+from ner.data.tables import read_rows_or_records
 from ner.messages import import_extra
 
 
@@ -57,6 +58,6 @@ def _read_rows(rows: list[dict[str, Any]], features: dict[str, Any], corpus: Cor
             corpus.source = replace(source, labels=source.labels or tuple(names))
             break
     corpus.unit = "row"
-    documents = read_records(list(enumerate(rows, 1)), corpus)
+    documents = read_rows_or_records(list(enumerate(rows, 1)), corpus)
     corpus.source = source
     return documents

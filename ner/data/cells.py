@@ -9,14 +9,15 @@ from collections import Counter
 from typing import Any
 
 from ner.data.exports import SPAN_KEYS, TEXT_KEYS
-from ner.data.layout import BARE_TAGS, tag_evidence
+from ner.data.layout import BARE_TAGS, PREFIXED_TAGS, tag_evidence
 from ner.data.records import TAG_KEYS, WORD_KEYS
 from ner.data.source import Corpus, Source, option
 from ner.data.textfile import MAX_LINE, check_size, split_lines
 from ner.messages import UserError, import_extra
 
 Rows = list[tuple[int, list[str]]]  # each with its line
-SPAN_LIST = re.compile(r"[\s,;|]*\d+\s*:\s*\d+\s*:\s*\S.*", re.DOTALL)
+# start:end:type, but not a time of day
+SPAN_LIST = re.compile(r"[\s,;|]*\d+\s*:\s*\d+\s*:\s*(?!\d\d(?:\W|$|[AaPpZ]))\S.*", re.DOTALL)
 CONTENT_NAMES = frozenset({*WORD_KEYS, *TEXT_KEYS, "form"})
 LABEL_NAMES = (*TAG_KEYS, *SPAN_KEYS, "ner_tag", "entity", "bio_tag", "iob_tag", "gold", "ne")
 HEADER_WITHIN = 30  # rows
@@ -80,12 +81,28 @@ def detect_delimiter(text: str, corpus: Corpus, suffix: str) -> str | None:
         columns = [Counter(cells[column].strip() for cells in full) for column in range(width)]
         if regular[mark] < 0.6:
             continue
-        if any(SPAN_LIST.fullmatch(value) and not value[-1].isdigit() for values in columns for value in values):
+        if any(SPAN_LIST.fullmatch(value) for values in columns for value in values):
             return mark
+        in_cells = Counter(tag for cells in full for tag in cells[-1].split())
+        if (
+            in_cells.total() > 1.5 * len(full)
+            and in_cells["O"]
+            and tag_evidence(in_cells) == PREFIXED_TAGS
+            and mark == "\t"
+        ):
+            return mark  # a sentence, and its tags in one cell
         if any(tag_evidence(values) >= BARE_TAGS for values in columns):
             return None if mark == "\t" else mark
-        if find_header(parsed[mark][:3], corpus.source, need_labels=False) is not None and len(full) > 1:
+        # Prose has commas too, and may begin "Note, ...". A header comes first, and is nothing but short names.
+        titles = parsed[mark][0][1]
+        is_header = all(re.fullmatch(r"(?:[\w#]+(?:[ .-][\w#]+){0,2})?", title) for title in titles)
+        is_header = is_header and regular[mark] > 0.95 and len(full) > 1
+        if (is_header or suffix in (".csv", ".tsv")) and find_header(
+            parsed[mark][:3], corpus.source, False
+        ) is not None:
             return mark
+    if suffix == ".tsv" and not corpus.labelled and regular["\t"] > 0.95:
+        return "\t"
     if suffix == ".csv" or corpus.source.format == "table" or corpus.source.text_column:
         return max(",;\t|", key=regular.__getitem__)
     return None

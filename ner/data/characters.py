@@ -124,7 +124,9 @@ def _fits(sample: list[tuple[Marked, Document]], conventions: list[str]) -> tupl
             for mark, span in zip(row.marks, _converted(row, convention), strict=True):
                 for which, (start, end, _) in enumerate((_trimmed(span, row.text), span)):
                     if mark.mention:
-                        counts[which] += start >= 0 and row.text[start:end] == mark.mention.strip()
+                        counts[which] += (
+                            start >= 0 and row.text[start:end].casefold() == mark.mention.strip().casefold()
+                        )
                     else:
                         counts[which] += start < end and start in starts and end in ends
     return fits, sum(len(row.marks) for row, _ in sample)

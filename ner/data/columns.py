@@ -5,10 +5,16 @@ from collections import Counter
 from typing import NamedTuple
 
 from ner.data.document import Document, Sentence
-from ner.data.layout import choose_tag_column, choose_word_column, numbered_column, tag_evidence
+from ner.data.layout import (
+    choose_tag_column,
+    choose_word_column,
+    numbered_column,
+    sentence_starts_by_number,
+    tag_evidence,
+)
 from ner.data.source import Corpus, option
 from ner.data.tagged import Tagged, to_sentences
-from ner.data.tags import OUTSIDE, PREFIXED
+from ner.data.tags import OUTSIDE, PREFIXED, split_tag, tidy_tags
 from ner.data.textfile import split_lines
 
 QUOTED = re.compile(r'"(?:[^"]|"")+"')
@@ -65,6 +71,8 @@ def _blocks(lines: list[str], corpus: Corpus) -> tuple[list[Block], int]:
             inside, opens = False, True
         elif row[0][:1] == "#" and is_comment(row, "\t" in lines[number - 1].rstrip(), inside):
             opens = opens or (not inside and re.match(r"#\s*newdoc\b", lines[number - 1]) is not None)
+        elif len(row) == 10 and re.fullmatch(r"\d+-\d+", row[0]) and row[2] == "_":
+            continue  # CoNLL-U lists a contraction first whole, and then as the words that carry the tags
         else:
             if not inside:
                 blocks.append(Block([], [], opens))
@@ -97,7 +105,7 @@ class CommentTest:
             return self.width > 1 and not inside and not re.fullmatch(r"#\w+", row[0])
         if len(row) == self.width and "=" not in row[1:2]:
             tagged = any(cell in self.tags or PREFIXED.fullmatch(cell) for cell in row[1:])
-            return not (tagged or inside or (self.tabs and has_tab))
+            return not (tagged or (inside and not self.tabs) or (self.tabs and has_tab and not re.match("#+ ", row[0])))
         return not (self.tabs and has_tab and _is_tag(row[-1]))
 
 
@@ -114,6 +122,8 @@ def _fit_row(row: list[str], line: str, width: int, tabs: bool, number: int, cor
     if len(row) == width - 1 and line[0] == " " and _is_tag(row[-1]):
         corpus.remark("word that is a space", number)
         return [" ", *row]
+    if len(row) > width == 4 and row[1] == "-X-":  # Label Studio allows a space in a type's name
+        return [*row[:3], " ".join(row[3:])]
     spaced = not tabs or "\t" not in line.strip()
     if len(row) > width > 1 and spaced and _is_tag(row[-1]) and not any(map(_is_tag, row[1 : len(row) - width + 1])):
         word = " ".join(row[: len(row) - width + 1])
@@ -127,6 +137,27 @@ def _fit_row(row: list[str], line: str, width: int, tabs: bool, number: int, cor
     raise corpus.error(number, f"{line.strip()[:60]!r} {problem}")
 
 
+def _starts_with_header(blocks: list[Block], tag: int) -> bool:
+    """Whether the first row's "tag" is a title: it never comes again, and is unlike the tags that do."""
+    title, *others = (row[tag] for block in blocks[:SAMPLE_SENTENCES] for row in block.rows)
+    tags = set(tidy_tags(others).values()) - OUTSIDE
+    if not title or not tags or title in others or tag_evidence(Counter([title])):
+        return False
+    if all(map(PREFIXED.fullmatch, tags)):
+        return title not in {split_tag(each)[1] for each in tags}
+    return all(map(str.isupper, tags)) and not title.isupper() and title.upper() not in tags
+
+
+def _divide(block: Block, columns: list[int], corpus: Corpus) -> list[Block]:
+    starts = sentence_starts_by_number(block.rows, columns)
+    if len(starts) > 1:
+        corpus.how["sentences"] = "by a column of numbers"
+    elif len(block.rows) > 50:
+        corpus.remark("no sentence breaks, so all is one sentence; add blank lines or a column of ids", block.lines[0])
+    parts = (slice(start, end) for start, end in zip(starts, [*starts[1:], None], strict=True))
+    return [Block(block.rows[part], block.lines[part], block.opens_document and not part.start) for part in parts]
+
+
 def documents_from_blocks(
     blocks: list[Block], width: int, corpus: Corpus, word: int | None = None, tag: int | None = None
 ) -> list[Document]:
@@ -134,11 +165,19 @@ def documents_from_blocks(
     if not blocks:
         return []
     source, sample = corpus.source, [block.rows for block in blocks[:: len(blocks) // SAMPLE_SENTENCES + 1]]
-    if tag is None:
-        given = source.tag_column
-        tag = numbered_column(given, width, corpus) if given else choose_tag_column(sample, width, corpus)
+    if tag is None and source.tag_column:
+        tag = numbered_column(source.tag_column, width, corpus)
+    tag = choose_tag_column(sample, width, corpus, tag)
     if tag is None and corpus.labelled:
-        raise corpus.error(blocks[0].lines[0], f"found no column of tags; name one with {option('tag_column', 'N')}")
+        raise corpus.no_labels(blocks[0].lines[0], f"no column of tags; name one with {option('tag_column', 'N')}")
+    if tag is not None and "header" not in corpus.how and _starts_with_header(blocks, tag):
+        corpus.remark("first row taken for a header", blocks[0].lines[0], " ".join(blocks[0].rows[0]))
+        del blocks[0].rows[0], blocks[0].lines[0]
+        blocks = [block for block in blocks if block.rows]
+    if len(blocks) == 1:
+        blocks = _divide(blocks[0], [at for at in range(width) if at not in (word, tag)] if width > 2 else [], corpus)
+    corpus.label_column = None if tag is None else str(tag + 1)
+    sample = [block.rows for block in blocks[:: len(blocks) // SAMPLE_SENTENCES + 1]]
     if word is None:
         given = source.word_column
         word = numbered_column(given, width, corpus) if given else choose_word_column(sample, width, tag)

@@ -4,7 +4,7 @@ import os
 import random
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -106,10 +106,8 @@ def apply_options(corpus: Corpus) -> None:
     if source.skip_bad_rows:
         corpus.skipped_rows = sum(document.ruined is not None for document in corpus.documents)
         corpus.documents = [document for document in corpus.documents if not document.ruined]
-    present = corpus.type_counts()
-    for label in source.rename or {}:
-        if label not in present and present and corpus.labelled:
-            warn(f"{corpus.where} has no type {label!r} to rename; {suggest(label, present)}")
+    if corpus.labelled:
+        warn_of_absent_types(source, corpus.type_counts(), corpus.where)
     for document in corpus.documents:
         if source.rename or source.drop or source.types:
             relabel(document, source)
@@ -121,6 +119,14 @@ def apply_options(corpus: Corpus) -> None:
                 corpus.oddities.append(Oddity(kind or "spans that overlap or nest", document.place(line), ""))
     if source.sample is not None:
         corpus.documents = _sample(corpus, source.sample)
+
+
+def warn_of_absent_types(source: Source, present: Collection[str], where: str) -> None:
+    """An option that names no type is probably misspelt, and would otherwise do nothing, or leave nothing."""
+    names = {*present, *(new for old, new in (source.rename or {}).items() if old in present)}
+    for label in (*(source.rename or {}), *source.drop, *source.types):
+        if present and label not in names:
+            warn(f"{where} has no type {label!r}; {suggest(label, present)}")
 
 
 def _overlap(ordered: list[Span]) -> bool:
@@ -154,14 +160,14 @@ def _sample(corpus: Corpus, size: int) -> list[Document]:
 def announce(corpus: Corpus, role: str) -> None:
     """Say what was read, and anything about it that the user might not expect."""
     sentences = sum(len(document.sentences) for document in corpus.documents)
-    how = ", ".join(
-        corpus.how[key] for key in ("format", "encoding", "scheme", "offsets", "sample") if key in corpus.how
-    )
+    how = ", ".join(corpus.how[key] for key in ("format", "encoding", "scheme", "sample") if key in corpus.how)
     note(f"{role}: {corpus.where}: {sentences:,} sentences, {sum(corpus.type_counts().values()):,} entities ({how})")
     warn_of_oddities(corpus)
 
 
 def warn_of_oddities(corpus: Corpus, as_gold: bool = True) -> None:
+    if not corpus.how.get("offsets", "0-exclusive").startswith("0-exclusive"):
+        note(f"{corpus.where}: offsets read as {corpus.how['offsets']}")
     if "ambiguity" in corpus.how:
         note(f"{corpus.where}: {corpus.how['ambiguity']}")
     for kind, count in Counter(oddity.kind for oddity in corpus.oddities).items():

@@ -9,7 +9,8 @@ TEXT_KEYS = ("text", "sentence", "content", "document", "body", "abstract", "not
 SPAN_KEYS = ("entities", "spans", "ents", "label", "labels", "ner", "annotations", "tags", "mentions")
 START_KEYS = ("start", "start_offset", "start_char", "begin", "startOffset", "start_idx")
 END_KEYS = ("end", "end_offset", "end_char", "endOffset", "end_idx")
-LABEL_KEYS = ("label", "labels", "type", "tag", "entity_group", "entity_type", "entity", "category")
+LABEL_KEYS = ("label", "labels", "type", "tag", "entity_group", "entity_type", "category", "class", "entity")
+MENTION_KEYS = ("text", "mention", "entity")
 UNUSABLE = "\0ruined"  # a key that no file can have
 
 
@@ -20,13 +21,13 @@ def flatten_export(record: Any, line: int, corpus: Corpus) -> list[dict[str, Any
             return [{"text": text}]
         case [str(text), dict(annotations)]:  # spaCy's training tuples
             return [annotations | {"text": text}]
-        case {"paragraphs": list(paragraphs)}:  # spaCy 2's JSON
+        case {"paragraphs": [{"sentences": _}, *_] as paragraphs}:  # spaCy 2's JSON
             try:
                 sentences = [sentence["tokens"] for paragraph in paragraphs for sentence in paragraph["sentences"]]
                 return [{"words": [t["orth"] for t in ts], "tags": [t["ner"] for t in ts]} for ts in sentences]
             except (KeyError, TypeError) as error:
                 raise corpus.error(line, "expected paragraphs of sentences of tokens with 'orth' and 'ner'") from error
-        case {"data": dict()}:
+        case {"data": dict()} if not {"text", "tokens", corpus.source.text_column} & set(record):
             return [_label_studio(record, line, corpus)]
         case {"answer": "reject" | "ignore" as answer, "text": _} if corpus.labelled:
             corpus.remark(f"example with Prodigy's answer {answer!r}, left out", line)
@@ -59,6 +60,12 @@ def _label_studio(task: dict[str, Any], line: int, corpus: Corpus) -> dict[str, 
     return flat | {"entities": [span | {"labels": label} for span, labels in several for label in labels]}
 
 
+def is_mark(item: Any) -> bool:
+    if isinstance(item, dict):
+        return all(any(key in item for key in keys) for keys in (START_KEYS, END_KEYS, LABEL_KEYS))
+    return len(item) >= 3 and str(item[0]).isdecimal()
+
+
 def parse_mark(item: Any, line: int, corpus: Corpus) -> Mark:
     start: Any = None
     end = label = mention = None
@@ -66,7 +73,7 @@ def parse_mark(item: Any, line: int, corpus: Corpus) -> Mark:
         start, end, label = (
             next((item[key] for key in keys if key in item), None) for keys in (START_KEYS, END_KEYS, LABEL_KEYS)
         )
-        mention = item.get("text")
+        mention = next((item[key] for key in MENTION_KEYS if key in item and item[key] is not label), None)
     elif isinstance(item, list | tuple) and len(item) >= 3:
         start, end, label = item[:3]
     label = label[0] if isinstance(label, list) and len(label) == 1 else label
@@ -81,11 +88,14 @@ def parse_mark(item: Any, line: int, corpus: Corpus) -> Mark:
 
 def to_marked(record: dict[str, Any], text_key: str, span_key: str | None, line: int, corpus: Corpus) -> Marked:
     text, items = record.get(text_key), record.get(span_key or "") or []
+    if text is None and not corpus.labelled and not items:
+        corpus.remark("record with no text", line)
+        text = ""
     if type(text) not in (str, int, float):
         raise corpus.error(line, f"this record has no text under {text_key!r}, as the others do; add it")
     if not isinstance(items, list):
         raise corpus.error(line, f"{span_key!r} should be a list of spans, not {str(items)[:60]}")
-    if span_key and span_key not in record and UNUSABLE not in record:
+    if span_key and corpus.labelled and span_key not in record and UNUSABLE not in record:
         if elsewhere := [key for key in SPAN_KEYS if isinstance(record.get(key), list) and record[key]]:
             raise corpus.error(line, f"this record has {elsewhere[0]!r} where the others have {span_key!r}; rename it")
         corpus.remark(f"record without {span_key!r}, read as having no entities", line)

@@ -18,7 +18,9 @@ from ner.data.tables import read_table
 from ner.data.textfile import decode, read_bytes, split_lines
 
 BINARY_FORMATS = {b"PK\x03\x04": "xlsx", b"PAR1": "parquet"}
-NOT_DATA = re.compile(r"(readme|licen[cs]e)(\.\w+)?|thumbs\.db|desktop\.ini|.*\.conf|(\.|~\$|__macosx|__pycache__).*")
+NOT_DATA = re.compile(
+    r"(readme|licen[cs]e)(\.md|\.rst)?|thumbs\.db|desktop\.ini|.*\.conf|(\.|~\$|__macosx|__pycache__).*"
+)
 
 
 def binary_format(data: bytes) -> str | None:
@@ -52,7 +54,11 @@ def _looks_like_columns(lines: list[str], corpus: Corpus) -> bool:
     evidence = [tag_evidence(values) for values in columns]
     if corpus.labelled:
         return any(evidence) or width < 5
-    outside = any(level >= ALL_OUTSIDE and (v["O"] or v["OUT"]) for level, v in zip(evidence, columns, strict=True))
+    # "O" opens many a Portuguese sentence, so in the first column it proves nothing without B- or I- beside it.
+    outside = any(
+        evidence[at] >= (ALL_OUTSIDE if at else PREFIXED_TAGS) and any(values[tag] for tag in ("O", "OUT", "name=O"))
+        for at, values in enumerate(columns)
+    )
     numbered = evidence[-1] == NUMBERS and len(full) > max(3, 0.9 * len(rows))
     return (tabs or len(rows) > 1) and bool(outside or numbered or evidence[-1] == PREFIXED_TAGS)
 
@@ -71,7 +77,7 @@ def read_content(data: bytes, corpus: Corpus, split: str | None, document_id: st
     if kind in ("columns", "pubtator"):
         return read_columns(text, corpus) if kind == "columns" else read_pubtator(text, corpus)
     if corpus.labelled and text.strip():
-        raise corpus.error(1, f"found no labels: this reads as plain text; if it is not, set {option('format')}")
+        raise corpus.no_labels(1, f"no labels: this reads as plain text; if it is not, set {option('format')}")
     if document_id is not None:
         return [Document(split_text(text).sentences, text, fields={"id": document_id})]
     return text_documents(split_lines(text, corpus.where), 0)

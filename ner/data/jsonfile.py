@@ -5,8 +5,10 @@ import re
 from typing import Any
 
 from ner.data.document import Document
-from ner.data.records import WORD_KEYS, read_records
+from ner.data.exports import TEXT_KEYS, is_mark
+from ner.data.records import WORD_KEYS
 from ner.data.source import Corpus, pick_splits, standard_split
+from ner.data.tables import read_rows_or_records
 from ner.data.textfile import unify_line_ends
 
 OPENING = re.compile(r'\s*(?:\{\s*"[^"\n]*"\s*:|\[\s*(?:[{\[]\s*["{\[]|\]\s*$|"[^"\n]*"\s*,\s*"))')
@@ -58,9 +60,11 @@ def read_json(text: str, corpus: Corpus, split: str | None) -> list[Document]:
     records = _unwrap(values[0][1], corpus, split) if len(values) == 1 else None
     corpus.how["format"] = "JSON Lines" if records is None else "JSON"
     if records is None:
-        return read_records(values, corpus)
+        return read_rows_or_records(values, corpus)
     corpus.unit = "record"
-    return read_records([(number, record) for number, record in enumerate(records, 1) if record is not None], corpus)
+    return read_rows_or_records(
+        [(number, record) for number, record in enumerate(records, 1) if record is not None], corpus
+    )
 
 
 def _unwrap(value: Any, corpus: Corpus, split: str | None) -> list[Any] | None:
@@ -70,22 +74,32 @@ def _unwrap(value: Any, corpus: Corpus, split: str | None) -> list[Any] | None:
             return None
         case list():
             return value
-        case dict() if not {*WORD_KEYS, "sentences", "paragraphs"} & set(map(str.lower, value)):
-            lists = {key: items for key, items in value.items() if isinstance(items, list)}
-            if splits := [key for key in lists if standard_split(key) or key == corpus.source.split]:
-                return [record for key in pick_splits(splits, split, corpus) for record in lists[key]]
-            nested = [items for items in lists.values() if items and isinstance(items[0], list | dict)]
-            lone = len(nested) == 1 and not any(
-                isinstance(item, str | dict) and len(item) > 40 for item in value.values()
-            )
-            return (
-                nested[0]
-                if lone and not isinstance(value.get("data"), dict) and not corpus.source.text_column
-                else None
-            )
-        case dict():  # a list a column, as `datasets` and pandas write
-            columns = {key: items for key, items in value.items() if isinstance(items, list)}
-            listed = any(columns.get(key) and isinstance(columns[key][0], list) for key in WORD_KEYS)
-            if listed and len({len(items) for items in columns.values()}) == 1:
-                return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        case {"columns": list(columns), "data": list(rows)} if all(isinstance(row, list) for row in rows):
+            return [dict(zip(map(str, columns), row, strict=False)) for row in rows]  # pandas, as are the next two
+        case dict() if value and all(
+            isinstance(inner, dict) and all(map(str.isdecimal, inner)) for inner in value.values()
+        ):
+            indexes = dict.fromkeys(index for inner in value.values() for index in inner)
+            return [{key: inner.get(index) for key, inner in value.items()} for index in indexes]
+        case dict() if value and all(key.isdecimal() and isinstance(inner, dict) for key, inner in value.items()):
+            return list(value.values())
+        case dict():
+            return _listed_within(value, corpus, split)
     return None
+
+
+def _listed_within(value: dict[str, Any], corpus: Corpus, split: str | None) -> list[Any] | None:
+    lists = {key: items for key, items in value.items() if isinstance(items, list)}
+    nested = [key for key, items in lists.items() if items and isinstance(items[0], list | dict)]
+    doubly = any(isinstance(item, list) and item and isinstance(item[0], list) for key in nested for item in lists[key])
+    by_column = any(isinstance(lists[key][0], list) for key in nested if key in WORD_KEYS) or (
+        doubly and "text" in lists
+    )
+    if by_column and len(set(map(len, lists.values()))) == 1:
+        return [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
+    content = {*WORD_KEYS, *TEXT_KEYS, "sentences", "paragraphs", corpus.source.text_column, corpus.source.word_column}
+    if any((key in content or key.lower() in content) and not (key == "data" and key in lists) for key in value):
+        return None
+    if splits := [key for key in lists if standard_split(key) or key == corpus.source.split]:
+        return [record for key in pick_splits(splits, split, corpus) for record in lists[key]]
+    return lists[nested[0]] if len(nested) == 1 and not is_mark(lists[nested[0]][0]) else None

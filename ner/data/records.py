@@ -1,17 +1,21 @@
 """Records to documents. They may come from JSON, from a table's rows or from `datasets`."""
 
+import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 from ner.data.characters import to_documents
 from ner.data.document import Document, Relation, Sentence, Span
-from ner.data.exports import SPAN_KEYS, TEXT_KEYS, flatten_export, parse_mark, to_marked
+from ner.data.exports import SPAN_KEYS, TEXT_KEYS, UNUSABLE, flatten_export, is_mark, parse_mark, to_marked
+from ner.data.layout import ALL_OUTSIDE, tag_evidence
 from ner.data.source import Corpus, option
 from ner.data.tagged import Tagged, to_sentences
 
 Row = tuple[int, dict[str, Any]]  # a record and its line
 WORD_KEYS = ("tokens", "words", "tokenized_text", "token", "word", "sentence", "text")
 TAG_KEYS = ("ner_tags", "tags", "labels", "ner", "label", "tag", "ner_labels", "bio", "bio_tags", "iob", "entities")
+PREDICTED = re.compile(r"(?<![a-z])pred(?:s|icted|ictions?)?(?![a-z])", re.IGNORECASE)
 
 
 def read_records(
@@ -23,35 +27,39 @@ def read_records(
         return []
     source = corpus.source
     keys = list(dict.fromkeys(key for _, record in rows for key in record))
+    listed = ", ".join(str(key) for key in keys if key != UNUSABLE)
     known_labels = labels if content else source.tag_column
     content = content or source.word_column or source.text_column
     for given in (content, known_labels):
         if given and _match(given, keys) is None:
-            raise corpus.error(rows[0][0], f"there is no key or column {given!r}; found {', '.join(keys)}")
-    if "sentences" in keys and _holds(rows, "sentences", list) and not content:
+            raise corpus.error(rows[0][0], f"there is no key or column {given!r}; found {listed}")
+    if "sentences" in keys and isinstance(_first_item(rows, "sentences"), list) and not content:
         corpus.how["records"] = "sentences with inclusive word spans (SciERC)"
         return [_abstract(record, line, corpus) for line, record in rows]
 
-    words = _find(rows, keys, content, WORD_KEYS, (str, int, float))
-    tags = _find(rows, keys, known_labels, TAG_KEYS, (str, int))
-    spans = _find(rows, keys, known_labels, SPAN_KEYS, (list, dict), or_empty=not tags)
-    texts = (_match(name, keys) for name in ([content] if content else TEXT_KEYS))
-    text = next((key for key in texts if key and any(isinstance(record.get(key), str) for _, record in rows)), None)
-    if text and not words and tags and not spans:  # a sentence and its tags, each separated by spaces
-        split = [(line, record | {text: str(record.get(text) or "").split()}) for line, record in rows]
+    word_keys = _present([content] if content else WORD_KEYS, keys)
+    words = next((key for key in word_keys if isinstance(_first_item(rows, key), str | int | float)), None)
+    tags, spans = _find_labels(rows, keys, known_labels, corpus)
+    texts = _present([content] if content else TEXT_KEYS, keys)
+    text = next((key for key in texts if any(isinstance(record.get(key), str) for _, record in rows)), None)
+    if text and not words and tags and not spans:  # a sentence and its tags, a tag a word or a character
+        by_character = all(len(str(record.get(text))) == len(record.get(tags) or ()) for _, record in rows)
+        divide: Any = list if by_character else str.split
+        split = [(line, record | {text: divide(str(record.get(text) or ""))}) for line, record in rows]
         if corpus.labelled or all(len(record[text]) == len(record.get(tags) or ()) for _, record in split):
             rows, words = split, text
     if not (words or text):
         remedy = f"name one with {option('text_column')} or {option('word_column')}"
-        raise corpus.error(rows[0][0], f"found no text and no list of words among {', '.join(keys)}; {remedy}")
+        raise corpus.error(rows[0][0], f"found no text and no list of words among {listed}; {remedy}")
     if not (tags or spans) and corpus.labelled:
         remedy = f"name their key with {option('tag_column')}"
-        raise corpus.error(rows[0][0], f"found no tags and no spans among {', '.join(keys)}; {remedy}")
+        raise corpus.no_labels(rows[0][0], f"no tags and no spans among {listed}; {remedy}")
 
+    corpus.label_column = tags if words and tags else spans
     if words and tags:
         corpus.how["records"] = f"words in {words!r}, tags in {tags!r}"
         return _words_with_tags(rows, words, tags, corpus)
-    if words and not (text and _counts_characters(rows, words, spans, corpus)):
+    if words and not (text and _counts_characters(rows, text, words, spans, corpus)):
         corpus.how["records"] = f"words in {words!r}" + (f", word spans in {spans!r}" if spans else "")
         return _words_with_spans(rows, words, spans, corpus)
     assert text
@@ -63,19 +71,40 @@ def _match(name: str, keys: list[str]) -> str | None:
     return name if name in keys else next((key for key in keys if key.strip().lower() == name.lower()), None)
 
 
-def _holds(rows: list[Row], key: str, kinds: Any) -> bool | None:
-    """Whether the key's lists hold items of these kinds. None if it has only empty lists."""
+def _first_item(rows: list[Row], key: str) -> Any:
+    """Of the first list under the key that has one. If all are empty, an empty tuple; with no lists, None."""
     values = [record[key] for _, record in rows if isinstance(record.get(key), list)]
-    first = next((value[0] for value in values if value), None)
-    return None if values and first is None else isinstance(first, kinds)
+    return next((value[0] for value in values if value), () if values else None)
 
 
-def _find(
-    rows: list[Row], keys: list[str], given: str | None, usual: Sequence[str], kinds: Any, or_empty: bool = False
-) -> str | None:
-    held = {key: _holds(rows, key, kinds) for name in ([given] if given else usual) if (key := _match(name, keys))}
-    empty = [key for key, holds in held.items() if holds is None and or_empty]
-    return next(iter([key for key, holds in held.items() if holds] + empty), None)
+def _present(names: Sequence[str], keys: list[str]) -> list[str]:
+    return [key for name in names if (key := _match(name, keys))]
+
+
+def _find_labels(rows: list[Row], keys: list[str], given: str | None, corpus: Corpus) -> tuple[str | None, str | None]:
+    """The keys of tags and of spans. Where labels are optional, a list that holds neither is just another field."""
+    predicted = [key for key in keys if PREDICTED.search(key)]
+    tag_keys, span_keys = (
+        _present([given] if given else [*usual, *predicted], keys) for usual in (TAG_KEYS, SPAN_KEYS)
+    )
+    first = {key: _first_item(rows, key) for key in (*tag_keys, *span_keys)}
+    lists = {key: [record[key] for _, record in rows[:2000] if isinstance(record.get(key), list)] for key in first}
+    evidence = {key: tag_evidence(Counter(str(tag) for tags in lists[key] for tag in tags)) for key in tag_keys}
+    tags = [key for key in tag_keys if isinstance(first[key], str | int)]
+    tags.sort(
+        key=lambda key: (key in predicted, not evidence[key] and isinstance(first[key], str))
+    )  # parts of speech last
+    spans = [
+        key for key in span_keys if isinstance(first[key], list | dict) and (corpus.labelled or is_mark(first[key]))
+    ]
+    empty = [key for key in span_keys if first[key] == ()]
+    corpus.label_columns = [key for key in keys if key in (*spans, *empty) or (key in tags and evidence[key])]
+    rivals = [key for key in (*tags, *spans) if key in spans or evidence[key] >= ALL_OUTSIDE]
+    if len(rivals) > 1:
+        corpus.how["ambiguity"] = (
+            f"{' and '.join(map(repr, rivals))} hold labels; took the first; see {option('tag_column')}"
+        )
+    return next(iter(tags), None), next(iter(spans + ([] if tags else empty)), None)
 
 
 def _list(record: dict[str, Any], key: str, line: int, corpus: Corpus) -> list[Any]:
@@ -108,14 +137,17 @@ def _words_with_tags(rows: list[Row], words: str, tags: str, corpus: Corpus) -> 
     ]
 
 
-def _counts_characters(rows: list[Row], words: str, spans: str | None, corpus: Corpus) -> bool:
-    """For records that have both a text and its words: only character offsets can pass the number of words."""
-    marked = [(line, record) for line, record in rows if spans and record.get(spans)]
-    return not marked or any(
-        parse_mark(item, line, corpus).end > len(record.get(words) or [])
-        for line, record in marked
-        for item in record[spans or ""]
-    )
+def _counts_characters(rows: list[Row], text: str, words: str, spans: str | None, corpus: Corpus) -> bool:
+    """For records with a text and its words: whether spans pass the number of words, or all fit the text."""
+    marks = [
+        (record, parse_mark(item, line, corpus)) for line, record in rows for item in record.get(spans or "") or []
+    ]
+
+    def at_boundary(record: dict[str, Any], place: int) -> bool:
+        return place == 0 or not re.fullmatch(r"\w\w", str(record.get(text))[place - 1 : place + 1])
+
+    fits = all(at_boundary(record, mark.start) and at_boundary(record, mark.end) for record, mark in marks)
+    return fits or any(mark.end > len(record.get(words) or []) for record, mark in marks)
 
 
 def _word_span(start: int, end: int, label: str, length: int, line: int, corpus: Corpus) -> Span:
@@ -126,9 +158,9 @@ def _word_span(start: int, end: int, label: str, length: int, line: int, corpus:
 
 
 def _words_with_spans(rows: list[Row], words: str, key: str | None, corpus: Corpus) -> list[Document]:
-    """SpERT's records, and their like. A span that starts where it ends shows that ends are inclusive."""
+    """SpERT's records, and their like. Ends are inclusive in GLiNER's, and if a span starts where it ends."""
     marks = [[parse_mark(item, line, corpus) for item in record.get(key or "") or []] for line, record in rows]
-    inclusive = any(mark.start == mark.end for some in marks for mark in some)
+    inclusive = words == "tokenized_text" or any(mark.start == mark.end for some in marks for mark in some)
     convention = corpus.source.offsets or ("0-inclusive" if inclusive else "0-exclusive")
     shift, widen = -(convention[0] == "1"), convention.endswith("inclusive")
     corpus.how["offsets"] = f"{convention}, in words"

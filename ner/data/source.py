@@ -42,6 +42,10 @@ class Source:
         return None if label in self.drop or name in self.drop or (self.types and name not in self.types) else name
 
 
+class NoLabels(UserError):
+    """The source can be read, but not as labelled data."""
+
+
 class Oddity(NamedTuple):
     kind: str
     place: str
@@ -59,7 +63,8 @@ class Corpus:
     oddities: list[Oddity] = field(default_factory=list)
     hashes: dict[str, str] = field(default_factory=dict)  # SHA-256 by file
     splits: list[str] = field(default_factory=list)  # those that the source offers, if it has several
-    tag_columns: list[int] = field(default_factory=list)  # that could hold entity tags, counted from the end
+    label_column: str | None = None  # the column or key that the labels came from
+    label_columns: list[str] = field(default_factory=list)  # all that could hold labels, in the file's order
     skipped_rows: int = 0
     unit: str = "line"
 
@@ -71,6 +76,9 @@ class Corpus:
 
     def error(self, line: int, message: str) -> UserError:
         return UserError(f"{self.place(line)}: {message}")
+
+    def no_labels(self, line: int, found: str) -> UserError:
+        return NoLabels(f"{self.place(line)}: found {found}")
 
     def type_counts(self) -> dict[str, int]:
         return dict(sorted(Counter(span.label for document in self.documents for span in document.spans).items()))

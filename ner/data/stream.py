@@ -109,7 +109,8 @@ def _stream_file(file: io.BufferedReader, corpus: Corpus) -> Iterator[Corpus]:
 
 def _known(encoding: str) -> bool:
     try:
-        return bool(codecs.lookup(encoding))
+        b"0000".decode(encoding, "ignore")
+        return True
     except LookupError:
         return False
 

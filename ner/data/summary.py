@@ -5,8 +5,22 @@ from collections.abc import Sequence
 from itertools import combinations
 from typing import Any
 
+from ner.data.corpora import read_corpus
 from ner.data.document import count_unreachable
-from ner.data.source import Corpus
+from ner.data.source import Corpus, NoLabels, Source
+from ner.messages import UserError
+
+
+def read_for_inspection(source: Source) -> Corpus:
+    """As training would read it. A source without labels is shown all the same, with the reason why none were found."""
+    try:
+        return read_corpus(source)
+    except UserError as error:
+        corpus = read_corpus(source, labelled=False)
+        if not isinstance(error, NoLabels) and corpus.how.get("format") != "text":
+            raise
+        corpus.how["no labels"] = str(error)
+        return corpus
 
 
 def summarise(corpus: Corpus) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ner.data.document import Sentence
 from ner.data.source import Corpus, option
-from ner.data.tags import OUTSIDE, PREFIXED, name_scheme, split_tag, standard_spellings, tags_to_spans
+from ner.data.tags import OUTSIDE, PREFIXED, name_scheme, split_tag, standard_spellings, tags_to_spans, tidy_tags
 
 LANGUAGE_PREFIX = re.compile(r"[a-z]{2,3}(?:-[a-z]+)*:")
 
@@ -54,15 +54,15 @@ def _first_line(tag: str, tagged: list[Tagged]) -> int:
 def _names(written: Counter[str], tagged: list[Tagged], corpus: Corpus) -> dict[str, str]:
     """Tags that are numbers get their names from the `labels` option."""
     labels, names = corpus.source.labels, {}
-    for tag in written:
+    for cell, tag in tidy_tags(written).items():
         numbered = re.fullmatch(r"-?[0-9]+", tag) and (labels or tag != "0")
         if numbered and not 0 <= int(tag) < len(labels):
             problem = f"but only {len(labels)} names were given" if labels else "a number with no name"
             remedy = f"give the names in order with {option('labels', '[O, B-PER, I-PER, ...]')}"
-            raise corpus.error(_first_line(tag, tagged), f"the tag is {tag}, {problem}; {remedy}")
+            raise corpus.error(_first_line(cell, tagged), f"the tag is {tag}, {problem}; {remedy}")
         if not tag:
-            raise corpus.error(_first_line(tag, tagged), "this word has no tag; add one (O for outside)")
-        names[tag] = labels[int(tag)] if numbered else tag
+            raise corpus.error(_first_line(cell, tagged), "this word has no tag; add one (O for outside)")
+        names[cell] = labels[int(tag)] if numbered else tag
     return names
 
 

@@ -1,6 +1,7 @@
 """Tags to spans and back. One decoder serves IOB1, IOB2, IOE, BIOES, BILOU, BMES and IO, as conlleval reads them."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
@@ -9,8 +10,25 @@ from ner.data.document import Span, without_overlaps
 
 OUTSIDE = frozenset({"O", "o", "0", "OUT", "Out", "out"})
 PREFIXED = re.compile(r"([BIESLUM])[-_](\S.*)", re.IGNORECASE)
+SUFFIXED = re.compile(r"(\S+)[-_]([BIES])")
+AMONG_FEATURES = re.compile(r"(?:^|\|)(?:name|ner|ne|entity)=([^|]+)", re.IGNORECASE)
 TYPELESS = "ENTITY"  # the type of the bare tags B and I
 SAME_ROLE = {"L": "E", "U": "S", "M": "I"}
+
+
+def tidy_tags(written: Iterable[str]) -> dict[str, str]:
+    """Each cell as a tag: without invisible characters, out of CoNLL-U's `name=B-PER`, and `PER-B` as `B-PER`."""
+    tidy = {}
+    for cell in written:
+        tag = cell if cell.isascii() else "".join(each for each in cell if unicodedata.category(each) != "Cf")
+        tidy[cell] = found[1] if "=" in tag and (found := AMONG_FEATURES.search(tag)) else tag.strip()
+    suffixed = {cell: found for cell, tag in tidy.items() if (found := SUFFIXED.fullmatch(tag))}
+    inside = sum(tag not in OUTSIDE and tag != "" for tag in tidy.values())
+    if len(suffixed) == inside and any(found[2] == "B" and found[1][1:2] not in "-_" for found in suffixed.values()):
+        tidy |= {cell: f"{found[2]}-{found[1]}" for cell, found in suffixed.items()}
+    if "_" in tidy and OUTSIDE.isdisjoint(tidy.values()) and any(map(PREFIXED.fullmatch, tidy.values())):
+        tidy["_"] = "O"
+    return tidy
 
 
 @lru_cache(maxsize=4096)

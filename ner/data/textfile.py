@@ -86,12 +86,20 @@ def detect_encoding(data: bytes, where: str) -> str:
         data.decode("utf-8")
         return "utf-8"
     except UnicodeDecodeError as error:
-        high = b" ".join(re.findall(rb"[\x80-\xff]+", data))
-        total = len(high) - high.count(b" ")
-        valid = len(high.decode("utf-8", "ignore").replace(" ", "").encode())
-        if b"\0" not in data and (3 * valid > total or total > 1.5 * (high.count(b" ") + 1) + 1):
+        if b"\0" not in data and not _looks_western(data):
             raise undecodable(data, error, where, "UTF-8") from error
     return "latin-1" if re.search(rb"[\x81\x8d\x8f\x90\x9d]", data) else "cp1252"
+
+
+def _looks_western(data: bytes) -> bool:
+    high = b" ".join(re.findall(rb"[\x80-\xff]+", data))
+    total = len(high) - high.count(b" ")
+    valid_utf8 = len(high.decode("utf-8", "ignore").replace(" ", "").encode())
+    # Western accents stand among ASCII letters, whereas other scripts make whole words of such bytes.
+    apart = sum(map(len, re.findall(rb"(?<![a-zA-Z\x80-\xff])[\x80-\xff]{2,}+(?![a-zA-Z])", data)))
+    # Symbols such as ³ and ± within a word are the letters of a Central European code page.
+    central = re.search(rb"[a-zA-Z][\xa3\xa5\xb1\xb3\xb9\xbe][a-z\xe0-\xff]", data)
+    return 3 * max(valid_utf8, apart) <= total and not central
 
 
 def split_lines(text: str, where: str) -> list[str]:

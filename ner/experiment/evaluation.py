@@ -6,7 +6,6 @@ from typing import Any
 
 from ner.data.document import Document, count_unreachable, in_buffers
 from ner.data.source import Corpus, Source
-from ner.data.tags import split_tag
 from ner.messages import warn
 from ner.scoring.errors import TrainingText
 from ner.scoring.passages import Passage, pair_up, pooled
@@ -58,7 +57,7 @@ def validate(tagger: Tagger, dev: Sequence[Corpus], train: list[Document], world
 
 
 def check_types(tagger: Tagger, corpus: Corpus) -> None:
-    warn_of_unknown_types(corpus.where, corpus.type_counts(), {split_tag(label)[1] for label in tagger.labels} - {""})
+    warn_of_unknown_types(corpus.where, corpus.type_counts(), tagger.types)
 
 
 def full_report(evaluation: Evaluation, training: TrainingText | None) -> dict[str, Any]:

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from ner.data.corpora import read_corpus, relabel, warn_of_oddities
 from ner.data.document import Document, Sentence, Span
-from ner.data.source import Source
+from ner.data.records import PREDICTED
+from ner.data.source import Corpus, Source
 from ner.data.textfile import read_text
 from ner.data.writers import to_record
 from ner.messages import UserError, silenced
@@ -51,25 +52,37 @@ def _read_predictions(path: Path, source: Source) -> list[Passage]:
     return pair_up(gold, predicted)
 
 
-def read_passages(source: Source, gold: Source | None = None) -> list[Passage]:
-    """The predictions in `source` beside their gold, which is in the same file unless it is given."""
+def read_passages(source: Source, gold: Source | None = None, column: str | None = None) -> list[Passage]:
+    """The predictions in `source`, in `column` if that is given, beside their gold, which may be in the same file."""
     if gold is None and _is_from_a_run(Path(source.path)):
         return _read_predictions(Path(source.path), source)
-    if gold is None:
-        whole = read_corpus(replace(source, tag_column=None))
-        if whole.tag_columns[-2:] != [-2, -1]:
-            raise whole.error(0, "its last two columns are not gold and predicted tags; give the gold file too")
-        gold, source = replace(source, tag_column="-2"), replace(source, tag_column="-1")
-    ours = read_corpus(gold)
+    ours = read_corpus(gold or source)
     with silenced():  # a type that is renamed need not be on both sides
-        theirs = read_corpus(replace(source, split=None))
-        if not source.tag_column and theirs.tag_columns[-2:] == [-2, -1]:
-            theirs = read_corpus(replace(theirs.source, tag_column="-1"))  # however few entities were predicted
+        theirs = read_corpus(replace(source, split=None, tag_column=column or source.tag_column)) if gold else ours
+        chosen = column or _predicted_column(theirs, len(ours.label_columns) if gold else 0)
+        if gold is None:
+            others = [each for each in ours.label_columns if each != chosen]
+            if not chosen or not (others or source.tag_column):
+                raise ours.error(0, "found no two columns of gold and predicted tags; give the gold file too")
+            if not source.tag_column and (ours.label_column not in others or chosen.isdecimal()):
+                ours = read_corpus(replace(source, tag_column=others[-1]))
+            ours.how.pop("ambiguity", None)
+        if chosen and (theirs is ours or chosen != theirs.label_column):
+            theirs = read_corpus(replace(theirs.source, tag_column=chosen))
+    if chosen and not column:
+        theirs.how["ambiguity"] = f"took the predictions from column {chosen}; choose with --predicted-column"
     for corpus in (ours, theirs):
         warn_of_oddities(corpus, as_gold=corpus is ours)
     if set(theirs.type_counts()) - set(ours.type_counts()):
         warn_of_unknown_types(ours.where, ours.type_counts(), theirs.type_counts(), "the prediction")
-    return pair_up(ours.documents, theirs.documents, gold)
+    return pair_up(ours.documents, theirs.documents, ours.source)
+
+
+def _predicted_column(corpus: Corpus, in_gold: int) -> str | None:
+    """Among several columns of labels: the one that is named so, or else the last, if the gold file has fewer."""
+    columns = corpus.label_columns
+    named = [each for each in columns if PREDICTED.search(each)] or [each for each in columns if each == "entities"]
+    return None if len(columns) < 2 else named[-1] if named else columns[-1] if len(columns) > in_gold else None
 
 
 def _is_from_a_run(path: Path) -> bool:

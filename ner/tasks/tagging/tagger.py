@@ -10,7 +10,7 @@ from ner.config import TaggingConfig
 from ner.data.compounds import join_compounds
 from ner.data.document import Document, Sentence, in_buffers
 from ner.data.splitter import split_text
-from ner.data.tags import spans_to_tags, tags_to_spans
+from ner.data.tags import spans_to_tags, split_tag, tags_to_spans
 from ner.data.writers import to_record
 from ner.encoder.batch import batches_by_length
 from ner.encoder.hardware import Hardware
@@ -34,6 +34,7 @@ class Tagger:
         model.encoder.embeddings.words.sparse = hardware.device.type == "cpu"
         self.base, self.labels, self.settings, self.hardware = base, labels, settings, hardware
         self.context = min(settings.context, base.max_length)
+        self.types = sorted({split_tag(label)[1] for label in labels} - {""})
         self.decoder = Decoder(labels)
         self.joins_compounds = False
         self.may_be_iob1 = False  # set for taggers that were trained elsewhere
