@@ -1,4 +1,4 @@
-# The built-in sample, in under a minute. To train on your own files, copy this and change `data`:
+# The built-in sample, in about a minute. To train on your own files, copy this and change `data`:
 #   data: {train: train.txt, dev: dev.txt, test: test.txt}
 encoder: {name: sentence-transformers/all-MiniLM-L6-v2}
 data: {train: sample}

@@ -8,7 +8,8 @@ from ner.data.source import Corpus, option
 from ner.data.tags import OUTSIDE, PREFIXED, split_tag, tidy_tags
 
 CHUNK_TYPES = frozenset(re.findall(r"\w+", "NP VP PP ADJP ADVP SBAR PRT CONJP INTJ LST UCP NC VC PC"))
-INDEX = re.compile(r"\d+(?:[-._]\d+)?")
+NUMBER = re.compile(r"\d{1,18}")  # int() refuses very long runs of digits
+INDEX = re.compile(r"\d{1,18}(?:[-._]\d+)?")
 PREFIXED_TAGS, BARE_TAGS, ALL_OUTSIDE, NUMBERS = 4, 3, 2, 1
 
 
@@ -98,7 +99,9 @@ def sentence_starts_by_number(rows: list[list[str]], columns: Sequence[int]) -> 
         values = [row[column] for row in rows]
         pairs = list(enumerate(zip([None, *values], values, strict=False)))
         starts = [at for at, (before, value) in pairs if value and value != before]
-        if all(map(str.isdecimal, values)) and all(b == values[0] or int(b) == int(a or 0) + 1 for _, (a, b) in pairs):
+        if all(map(NUMBER.fullmatch, values)) and all(
+            b == values[0] or int(b) == int(a or 0) + 1 for _, (a, b) in pairs
+        ):
             restarts = [at for at, value in enumerate(values) if value == values[0]]
             starts = restarts if len(starts) > 0.8 * len(rows) else starts
         elif len({values[at] for at in starts}) < len(starts) or not all(re.search(r"\d", values[at]) for at in starts):
@@ -110,6 +113,6 @@ def sentence_starts_by_number(rows: list[list[str]], columns: Sequence[int]) -> 
 
 def numbered_column(given: str, width: int, corpus: Corpus) -> int:
     """Users count columns from 1, or back from -1."""
-    if not re.fullmatch(r"-?\d+", given) or not 0 < abs(int(given)) <= width:
+    if not re.fullmatch(r"-?\d{1,9}", given) or not 0 < abs(int(given)) <= width:
         raise corpus.error(0, f"there is no column {given!r}; give a number from 1 to {width}")
     return int(given) - 1 if int(given) > 0 else width + int(given)

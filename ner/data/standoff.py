@@ -5,11 +5,12 @@ from pathlib import Path
 
 from ner.data.characters import Mark, Marked, to_documents
 from ner.data.document import Document
+from ner.data.layout import NUMBER
 from ner.data.source import Corpus
 from ner.data.textfile import split_lines
 
 PUBTATOR_TEXT = re.compile(r"([^|\s]+)\|([ta])\|(.*)")
-BRAT_ENTITY = re.compile(r"T\S*\s+(\S+) (\d+ \d+(?:;\d+ \d+)*)(?:\s(.*))?")
+BRAT_ENTITY = re.compile(r"T\S*\s+(\S+) (\d{1,18} \d{1,18}(?:;\d{1,18} \d{1,18})*)(?:\s(.*))?")
 
 
 def looks_like_pubtator(text: str) -> bool:
@@ -29,7 +30,7 @@ def read_pubtator(text: str, corpus: Corpus) -> list[Document]:
             raise corpus.error(number, "expected a title (ID|t|...), or a line that starts with the last title's ID")
         elif found:
             rows[-1] = rows[-1]._replace(text=f"{rows[-1].text} {found[3]}")
-        elif len(cells) >= 5 and cells[1].isdecimal() and cells[2].isdecimal():
+        elif len(cells) >= 5 and all(map(NUMBER.fullmatch, cells[1:3])):
             rows[-1].marks.append(Mark(int(cells[1]), int(cells[2]), cells[4].strip(), cells[3]))
         elif len(cells) >= 4 and not cells[1].isdecimal():
             corpus.remark("relation between concepts, not read", number)

@@ -56,10 +56,10 @@ def _names(written: Counter[str], tagged: list[Tagged], corpus: Corpus) -> dict[
     labels, names = corpus.source.labels, {}
     for cell, tag in tidy_tags(written).items():
         numbered = re.fullmatch(r"-?[0-9]+", tag) and (labels or tag != "0")
-        if numbered and not 0 <= int(tag) < len(labels):
+        if numbered and not 0 <= float(tag) < len(labels):
             problem = f"but only {len(labels)} names were given" if labels else "a number with no name"
             remedy = f"give the names in order with {option('labels', '[O, B-PER, I-PER, ...]')}"
-            raise corpus.error(_first_line(cell, tagged), f"the tag is {tag}, {problem}; {remedy}")
+            raise corpus.error(_first_line(cell, tagged), f"the tag is {tag[:20]}, {problem}; {remedy}")
         if not tag:
             raise corpus.error(_first_line(cell, tagged), "this word has no tag; add one (O for outside)")
         names[cell] = labels[int(tag)] if numbered else tag
