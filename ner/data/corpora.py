@@ -18,6 +18,7 @@ from ner.data.document import (
     by_sentence,
     collector_paused,
     count_unreachable,
+    is_flat,
     without_overlaps,
 )
 from ner.data.formats import read_path
@@ -114,7 +115,7 @@ def apply_options(corpus: Corpus) -> None:
         if document.text is not None:
             project_onto_words(document)
         for line, spans in ((document.line, document.entities), *((s.line, s.spans) for s in document.sentences)):
-            if len(spans) > 1 and not document.ruined and _overlap(spans):
+            if not document.ruined and not is_flat(spans):
                 kind = "span given twice, scored once" if len(without_overlaps(spans)) == len(set(spans)) else ""
                 corpus.oddities.append(Oddity(kind or "spans that overlap or nest", document.place(line), ""))
     if source.sample is not None:
@@ -127,10 +128,6 @@ def warn_of_absent_types(source: Source, present: Collection[str], where: str) -
     for label in (*(source.rename or {}), *source.drop, *source.types):
         if present and label not in names:
             warn(f"{where} has no type {label!r}; {suggest(label, present)}")
-
-
-def _overlap(ordered: list[Span]) -> bool:
-    return any(before.end > after.start for before, after in zip(ordered, ordered[1:], strict=False))
 
 
 def relabel(document: Document, source: Source) -> None:

@@ -85,6 +85,16 @@ def in_characters(span: Span, sentence: Sentence) -> Span:
     return Span(sentence.offsets[span.start][0], sentence.offsets[span.end - 1][1], span.label)
 
 
+def is_flat(spans: Iterable[Span]) -> bool:
+    """Whether the spans are in order and none overlaps another."""
+    position = 0
+    for start, end, _ in spans:
+        if start < position:
+            return False
+        position = end
+    return True
+
+
 def without_overlaps(spans: Iterable[Span]) -> list[Span]:
     """What a flat tagger is taught where spans overlap: the longest wins, and among equals the first."""
     taken: set[int] = set()

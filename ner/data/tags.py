@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
-from ner.data.document import Span, without_overlaps
+from ner.data.document import Span, is_flat, without_overlaps
 
 OUTSIDE = frozenset({"O", "o", "0", "OUT", "Out", "out"})
 PREFIXED = re.compile(r"([BIESLUM])[-_](\S.*)", re.IGNORECASE)
@@ -65,7 +65,7 @@ def tags_to_spans(tags: Sequence[str], strict: bool = False) -> list[Span]:
 def spans_to_tags(spans: Sequence[Span], length: int) -> list[str]:
     """IOB2."""
     tags = ["O"] * length
-    for start, end, label in without_overlaps(spans) if len(spans) > 1 else spans:
+    for start, end, label in spans if is_flat(spans) else without_overlaps(spans):
         tags[start:end] = [f"B-{label}"] + [f"I-{label}"] * (end - start - 1)
     return tags
 

@@ -29,10 +29,12 @@ def tally(passages: Sequence[Passage], units: list[int], types: list[str]) -> li
     cells: dict[int, list[int]] = defaultdict(list)
     for passage, unit in zip(passages, units, strict=True):
         own = cells[unit]
-        if passage.gold or passage.predicted:
-            gold, predicted = set(passage.gold), set(passage.predicted)
-            for column, spans in ((CORRECT, gold & predicted), (PREDICTED, predicted), (GOLD, gold)):
-                own += [row[span.label] + column for span in spans]
+        gold, predicted = set(passage.gold), set(passage.predicted)
+        for span in gold:
+            cell = row[span.label]
+            own += (cell + CORRECT, cell + GOLD) if span in predicted else (cell + GOLD,)
+        for span in predicted:
+            own.append(row[span.label] + PREDICTED)
     return [tuple(sorted(own)) for own in cells.values()]
 
 

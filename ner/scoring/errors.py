@@ -50,10 +50,12 @@ def _overlapping(gold: set[Span], predicted: set[Span]) -> Iterable[tuple[int, i
 
 
 def analyse_errors(passages: Sequence[Passage]) -> dict[str, Any]:
-    tallied: Counter[tuple[str, str, str]] = Counter(
+    right = Counter(span.label for each in passages if each.gold == each.predicted for span in set(each.gold))
+    tallied: Counter[tuple[str, str, str]] = Counter({("correct", name, name): count for name, count in right.items()})
+    tallied.update(
         (kind, gold.label if gold else NOTHING, predicted.label if predicted else NOTHING)
         for passage in passages
-        if passage.gold or passage.predicted
+        if passage.gold != passage.predicted
         for kind, gold, predicted in match_spans(passage)
     )
     kinds: Counter[str] = Counter()

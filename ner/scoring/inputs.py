@@ -6,7 +6,7 @@ from typing import Any
 
 from ner import schema
 from ner.data.characters import to_documents
-from ner.data.document import Document, Sentence, collector_paused
+from ner.data.document import Document, Sentence, Span, collector_paused
 from ner.data.exports import to_marked
 from ner.data.source import Corpus, Source
 from ner.data.tags import standard_spellings, tags_to_spans
@@ -33,15 +33,19 @@ def pair_values(gold: Sequence[Any], predicted: Sequence[Any], scheme: str | Non
     if not any(as_tags):
         return pair_up(sides[0], sides[1])
 
-    def spans(tags: Sequence[str]) -> Any:
-        return tags_to_spans([spelling[tag] for tag in tags], strict=scheme == "strict-iob2")
+    respelt, strict = any(tag != usual for tag, usual in spelling.items()), scheme == "strict-iob2"
+
+    def spans(tags: Sequence[str]) -> list[Span]:
+        return tags_to_spans([spelling[tag] for tag in tags] if respelt else tags, strict)
 
     if all(as_tags):
         _check_lengths(*sides)
-        return [
-            Passage(number, Sentence(ours), None, spans(ours), spans(theirs))
-            for number, (ours, theirs) in enumerate(zip(*sides, strict=True))
-        ]
+        passages = []
+        for number, (ours, theirs) in enumerate(zip(*sides, strict=True)):
+            found = spans(ours)
+            same = type(ours) is type(theirs) is list and ours == theirs
+            passages.append(Passage(number, Sentence(ours), None, found, found if same else spans(theirs)))
+        return passages
     # Tags beside documents are taken to be for those documents' words.
     tagged = as_tags.index(True)
     documents, tags = sides[1 - tagged], iter(sides[tagged])

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ner.data.document import collector_paused
+from ner.data.document import Span, collector_paused, is_flat
 from ner.data.tags import spans_to_tags
 from ner.messages import warn
 from ner.scoring.bootstrap import interval, resample
@@ -44,16 +44,22 @@ def strict_scores(passages: Sequence[Passage]) -> dict[str, Any]:
 def word_scores(passages: Sequence[Passage]) -> dict[str, Any]:
     """Over IOB2 tags, O included. These run far above entity scores, and are given only to compare with such work."""
     pairs: Counter[tuple[str, str]] = Counter()
+    agreed: list[Span] = []  # most sentences are right, and need no tags spelt out
     gold: list[str] = []
     predicted: list[str] = []
     for passage in passages:
-        length = len(passage.sentence.words)
-        if passage.gold or passage.predicted:
-            gold += spans_to_tags(passage.in_words(passage.gold), length)
-            predicted += spans_to_tags(passage.in_words(passage.predicted), length)
-        elif length:
-            pairs["O", "O"] += length
+        spans = passage.gold
+        if spans == passage.predicted and passage.text is None and is_flat(spans):
+            agreed += spans
+        else:
+            gold += spans_to_tags(passage.in_words(spans), len(passage.sentence.words))
+            predicted += spans_to_tags(passage.in_words(passage.predicted), len(passage.sentence.words))
     pairs.update(zip(gold, predicted, strict=True))
+    for (label, length), count in Counter((label, end - start) for start, end, label in agreed).items():
+        pairs[f"B-{label}", f"B-{label}"] += count
+        pairs[f"I-{label}", f"I-{label}"] += count * (length - 1)
+    pairs["O", "O"] += sum(len(passage.sentence.words) for passage in passages) - pairs.total()
+    pairs = +pairs
     tags = {tag: index for index, tag in enumerate(sorted({tag for pair in pairs for tag in pair}))}
     table = np.zeros((len(tags), len(tags)))
     for (first, second), count in pairs.items():
