@@ -3,6 +3,8 @@
 import ctypes
 import os
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
@@ -17,6 +19,18 @@ class Hardware:
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, dtype=torch.bfloat16, enabled=self.bf16)
+
+    @contextmanager
+    def inference(self) -> Iterator[None]:
+        """In fp32 on x86, oneDNN does only our GELU, and the kernels that it keeps for each shape grow to 200 MB."""
+        before = torch.backends.mkldnn.enabled
+        dispensable = not self.bf16 and torch.backends.mkl.is_available()
+        torch.backends.mkldnn.enabled = before and not dispensable  # type: ignore[assignment]
+        try:
+            with torch.no_grad(), self.autocast():
+                yield
+        finally:
+            torch.backends.mkldnn.enabled = before
 
     def __str__(self) -> str:
         name = torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else self.device.type

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, overload
 
 import numpy as np
-import torch
 
 from ner.config import TaggingConfig
 from ner.data.compounds import join_compounds
@@ -84,14 +83,13 @@ class Tagger:
         words = np.concatenate([np.zeros((0, len(self.labels)), dtype=np.float32), *self._run(windows)])
         return np.split(words, np.cumsum(lengths))[:-1] if lengths else []
 
-    @torch.no_grad()
     def _run(self, windows: list[Window]) -> list[np.ndarray]:
         self.model.eval()
         device = self.hardware.device
         budget = CPU_BATCH_TOKENS if device.type == "cpu" else ACCELERATOR_BATCH_TOKENS
         outputs: list[Any] = [None] * len(windows)
         for indexes in batches_by_length([len(window.ids) for window in windows], budget):
-            with self.hardware.autocast():
+            with self.hardware.inference():
                 logits = self.model.logits(*collate_windows([windows[index] for index in indexes], device))
             scores = logits.log_softmax(-1).cpu().numpy()
             if np.isnan(scores).any():
