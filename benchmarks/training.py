@@ -13,7 +13,7 @@ from ner.config import EncoderConfig, TaggingConfig, TrainConfig
 from ner.data.tags import spans_to_tags
 from ner.encoder.hardware import keep_freed_memory
 from ner.tasks.tagging.checkpoint import start_tagger
-from ner.tasks.tagging.examples import collate, labels_for
+from ner.tasks.tagging.examples import collate, labels_for, types_in
 from ner.training.distributed import World
 from ner.training.log import Log
 from ner.training.loop import Validation, fit
@@ -43,7 +43,7 @@ def ours(job: Job, watch: Stopwatch) -> None:
     keep_freed_memory()
     documents, hardware = sentences(job.data, "train", job.sentences), job.hardware()
     encoder = EncoderConfig(name=job.model, freeze_embeddings=job.freeze_embeddings)
-    tagger = start_tagger(encoder, TaggingConfig(), labels_for(documents), hardware)
+    tagger = start_tagger(encoder, TaggingConfig(), labels_for(sorted(types_in(documents))), hardware)
     if job.compile:
         tagger.base.encoder.compile_layers()
     batches = Batches(tagger.examples(documents), partial(collate, device=hardware.device), job.batch_size, seed=0)
@@ -63,7 +63,7 @@ def trainer(job: Job, watch: Stopwatch, grouped: bool = False) -> None:
 
     transformers.logging.set_verbosity_error()
     documents, hardware = sentences(job.data, "train", job.sentences), job.hardware()
-    labels = labels_for(documents)
+    labels = labels_for(sorted(types_in(documents)))
     tokenizer = transformers.AutoTokenizer.from_pretrained(job.model, add_prefix_space=True)
     model = transformers.AutoModelForTokenClassification.from_pretrained(
         job.model, num_labels=len(labels), ignore_mismatched_sizes=True

@@ -69,6 +69,26 @@ class TaggingConfig:
 
 
 @dataclass(frozen=True)
+class Stage:
+    train: tuple[Source, ...]
+    dev: tuple[Source, ...] | None = None
+    test: tuple[Source, ...] | None = None
+    name: str | None = None
+
+
+@dataclass(frozen=True)
+class ContinualConfig:
+    stages: tuple[Stage, ...] = ()
+    after: str | None = None
+    baseline: Literal["plain", "joint"] | None = None
+    ewc: float | None = None
+    replay: int | None = None
+    distil: float | None = None
+    fisher_examples: int = 200
+    replay_batch: int = 2
+
+
+@dataclass(frozen=True)
 class TrackingConfig:
     tensorboard: bool = False
     wandb: str | None = None
@@ -82,6 +102,7 @@ class Config:
     data: DataConfig = DataConfig()
     train: TrainConfig = TrainConfig()
     tagging: TaggingConfig = TaggingConfig()
+    continual: ContinualConfig = ContinualConfig()
     tracking: TrackingConfig = TrackingConfig()
 
 
@@ -89,11 +110,12 @@ RANGES = {
     "above 0": (
         lambda value: value > 0,
         "encoder.layers train.steps train.epochs train.batch_size train.accumulation train.lr train.eval_every "
-        "train.save_every train.log_every train.patience data.dev_fraction",
+        "train.save_every train.log_every train.patience data.dev_fraction continual.replay_batch",
     ),
     "at least 0": (
         lambda value: value >= 0,
-        "seed data.seed encoder.freeze_layers train.warmup train.weight_decay train.clip tagging.context",
+        "seed data.seed encoder.freeze_layers train.warmup train.weight_decay train.clip tagging.context "
+        "continual.ewc continual.replay continual.distil continual.fisher_examples",
     ),
     "at least 0 and below 1": (lambda value: 0 <= value < 1, "encoder.dropout data.dev_fraction data.test_fraction"),
     "from 0 to 1": (lambda value: 0 <= value <= 1, "train.lr_floor"),
@@ -155,6 +177,7 @@ def load_config(base: str | Path | Mapping[str, Any] | None, overrides: Mapping[
     try:
         config = schema.build(Config, values)
         _check_ranges(config)
+        _check_sections(config)
     except UserError as error:
         raise UserError(f"{_place(str(error), base, text, overrides or {})}{error}") from None
     return config
@@ -179,6 +202,21 @@ def _check_ranges(config: Config) -> None:
         for key in keys.split():
             if values[key] is not None and not holds(values[key]):
                 raise UserError(f"{key} should be {wanted}, not {values[key]}")
+
+
+def is_continual(config: Config) -> bool:
+    return bool(config.continual.stages or config.continual.after)
+
+
+def _check_sections(config: Config) -> None:
+    """A setting that would be ignored is a mistake."""
+    continual, data = config.continual, config.data
+    if continual != ContinualConfig() and not is_continual(config):
+        raise UserError("continual needs continual.stages, or continual.after with data.train")
+    if continual.stages and (data.train not in (DataConfig().train, ()) or data.dev or data.test):
+        raise UserError(
+            "continual.stages takes the place of data.train, data.dev and data.test; give each stage its own"
+        )
 
 
 def _place(message: str, base: object, text: str, overrides: Mapping[str, Any]) -> str:

@@ -13,12 +13,15 @@ KINDS = {int: "a whole number", float: "a number", str: "text", bool: "true or f
 
 
 def build(cls: type[T], values: Any, path: str = "") -> T:
-    """Make `cls` from a mapping. Text alone stands for the first field of a class where that has no default."""
+    """Make `cls` from a mapping. Where its first field has no default, text, a list or a source stands for that."""
     fields = dataclasses.fields(cls)  # type: ignore[arg-type]
     required = fields[0].name if fields[0].default is dataclasses.MISSING else None
     if isinstance(values, cls):
         return values
-    if required and isinstance(values, str | os.PathLike):
+    is_source = isinstance(values, dict) and "path" in values
+    if required and (
+        isinstance(values, str | os.PathLike) or required != "path" and (is_source or type(values) is list)
+    ):
         values = {required: values}
     if values is None and not required:
         values = {}

@@ -4,11 +4,16 @@ import json
 import shutil
 
 import pytest
+import torch
 from helpers import LABELS, edit_json
 from safetensors import safe_open
+from safetensors.torch import save_file
 
 import ner
 from ner.data.document import Document, Sentence, Span
+from ner.data.holdout import identities
+from ner.experiment.continual.carry import load_carry
+from ner.experiment.continual.scores import summarise_stages
 from ner.experiment.folder import RunFolder
 from ner.experiment.splits import Splits
 from ner.messages import UserError
@@ -56,3 +61,27 @@ def test_predictions(cli, write):
     gold, offsets = [[0, 3, "PER"], [4, 8, "LOC"]], [[[0, 3], [4, 8]]]
     line = json.dumps({"format": 1, "text": "Ada Oslo", "entities": found, "gold": gold, "offsets": offsets})
     assert json.loads(cli("score", write(line), "--json").out)["micro"]["f1"] == pytest.approx(2 / 3)
+
+
+def test_continual_state(write, tmp_path):
+    sentence = {"words": ["Ada"], "spans": [[0, 1, "PER"]], "offsets": [[0, 3]]}
+    document = {"sentences": [sentence], "text": "Ada", "entities": [[0, 3, "PER"]], "annotated": ["PER"]}
+    sets = [{"name": "news", "types": ["PER"], "documents": [document | {"annotated": None}]}]
+    stage = {"name": "news", "tasks": ["news"], "f1": {"news": 0.5}, "union": {"micro": {"f1": 0.5}}}
+    state = {
+        "files": ["fisher.safetensors", "memory.json", "sets.json"],
+        "method": {"ewc": 1, "replay": 2, "distil": 0},
+    }
+    state |= {"stages": [stage], "learnt": ["ab"], "trained": ["fdee430d40bd57de"], "held": [], "log_size": 9}
+    for name, content in (
+        ("state", state),
+        ("memory", {"documents": [document]}),
+        ("sets", {"dev": sets, "test": sets}),
+    ):
+        write(json.dumps({"format": 1} | content), f"stages/1/{name}.json")
+    save_file({"classifier.bias": torch.ones(3)}, tmp_path / "stages/1/fisher.safetensors")
+    carry = load_carry(RunFolder(tmp_path))
+    words = [Sentence(["Ada"], [Span(0, 1, "PER")], [(0, 3)])]
+    assert carry.memory == [Document(words, "Ada", [Span(0, 3, "PER")], annotated=frozenset(["PER"]))]
+    assert identities(carry.memory[0]) == carry.trained and carry.fisher["classifier.bias"].sum() == 3
+    assert carry.tests[0].source.types == ("PER",) and summarise_stages(carry.stages, ["news"])["matrix"] == [[0.5]]

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 import ner
 from ner.cli.data import as_json, source_from
 from ner.messages import UserError, import_extra, leads, note
-from ner.report.terminal import format_scores, percent
+from ner.report.terminal import format_matrix, format_scores, percent
+from ner.storage import read_json
 
 if TYPE_CHECKING:
     from ner.tasks.tagging.tagger import Tagger
@@ -35,12 +36,14 @@ def train(options: Namespace) -> None:
     results = run_experiment(config, out, options.resume, options.overwrite)
     if leads() and options.json:
         print(as_json(results))
+    elif leads() and "matrix" in results:
+        print(format_scores(results["test"]["union"], confusion=False), format_matrix(results), sep="\n")
+        print(f"F1 on the union of the dev sets {percent(results['dev']['micro']['f1'])}; the run is in {out}")
     elif leads():
         for report in results["test"].values():
             print(format_scores(report, confusion=False))
-        print(
-            f"best dev F1 {percent(results['dev']['micro']['f1'])}, at step {results['best_step']}; the run is in {out}"
-        )
+        score = percent(results["dev"]["micro"]["f1"])
+        print(f"best dev F1 {score}, at step {results['best_step']}; the run is in {out}")
 
 
 def evaluate(options: Namespace) -> None:
@@ -57,9 +60,13 @@ def evaluate(options: Namespace) -> None:
             scored.append((report, passages))
             if world.leads:
                 print(as_json(report) if options.json else format_scores(report), flush=True)
+    run = run_of(options.ckpt)
+    results = read_json(run.results) if run and run.results.exists() else {}
+    if "matrix" in results and leads() and not (options.json or options.data):
+        print(format_matrix(results))
     if options.report and leads():
-        run = run_of(options.ckpt)
-        write_report(Path(options.report), options.ckpt, scored, run.metrics if run else None, not options.no_text)
+        metrics = run.metrics if run else None
+        write_report(Path(options.report), options.ckpt, scored, metrics, not options.no_text, results)
 
 
 def sweep(options: Namespace) -> None:

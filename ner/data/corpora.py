@@ -118,6 +118,8 @@ def apply_options(corpus: Corpus) -> None:
             if not document.ruined and not is_flat(spans):
                 kind = "span given twice, scored once" if len(without_overlaps(spans)) == len(set(spans)) else ""
                 corpus.oddities.append(Oddity(kind or "spans that overlap or nest", document.place(line), ""))
+    if source.part is not None:
+        corpus.documents = _part(corpus, source.part)
     if source.sample is not None:
         corpus.documents = _sample(corpus, source.sample)
 
@@ -144,6 +146,16 @@ def relabel(document: Document, source: Source) -> None:
         sentence.spans = renamed(sentence.spans)
 
 
+def _part(corpus: Corpus, part: str) -> list[Document]:
+    found = re.fullmatch(r"(\d{1,6})/(\d{1,6})", part)
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        raise corpus.error(0, f"a part is written like 2/4, for the second of four, not {part!r}")
+    order = list(range(len(corpus.documents)))
+    random.Random(corpus.source.seed).shuffle(order)
+    corpus.how["part"] = f"part {part}, seed {corpus.source.seed}"
+    return [corpus.documents[index] for index in sorted(order[int(found[1]) - 1 :: int(found[2])])]
+
+
 def _sample(corpus: Corpus, size: int) -> list[Document]:
     if size < 1:
         raise corpus.error(0, f"the sample should be at least 1 sentence, not {size}")
@@ -157,7 +169,8 @@ def _sample(corpus: Corpus, size: int) -> list[Document]:
 def announce(corpus: Corpus, role: str) -> None:
     """Say what was read, and anything about it that the user might not expect."""
     sentences = sum(len(document.sentences) for document in corpus.documents)
-    how = ", ".join(corpus.how[key] for key in ("format", "encoding", "scheme", "sample") if key in corpus.how)
+    shown = ("format", "encoding", "scheme", "part", "sample")
+    how = ", ".join(corpus.how[key] for key in shown if key in corpus.how)
     note(f"{role}: {corpus.where}: {sentences:,} sentences, {sum(corpus.type_counts().values()):,} entities ({how})")
     warn_of_oddities(corpus)
 

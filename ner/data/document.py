@@ -46,6 +46,7 @@ class Document:
     line: int = 0
     origin: str = ""  # such as "a.csv, row", to which `line` adds the number
     ruined: str | None = None  # why its labels cannot be trusted
+    annotated: frozenset[str] | None = None  # the types that were labelled, if others may have gone unmarked
 
     def place(self, line: int = 0) -> str:
         return f"{self.origin or 'line'} {line or self.line}" if line or self.line else self.origin

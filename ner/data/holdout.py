@@ -1,7 +1,9 @@
 """Splitting a corpus for the user, without letting the same text or group fall on both sides."""
 
+import hashlib
 import random
-from collections.abc import Hashable
+from collections import Counter
+from collections.abc import Collection, Sequence
 
 from ner.data.document import Document, by_sentence
 from ner.data.source import Corpus
@@ -25,8 +27,7 @@ def mark_groups(corpus: Corpus) -> None:
 
 def hold_out(documents: list[Document], fraction: float, seed: int) -> tuple[list[Document], list[Document]]:
     """The documents to keep, and about `fraction` of the sentences to hold out, each in their original order."""
-    if len(documents) < ENOUGH_DOCUMENTS:
-        documents = [part for document in documents for part in by_sentence(document)]
+    documents = _divisible(documents)
     groups = _groups(documents)
     if len(groups) < 2:
         raise UserError("the training data is all one text or group, so none can be held out; give data.dev")
@@ -46,8 +47,52 @@ def hold_out(documents: list[Document], fraction: float, seed: int) -> tuple[lis
     return kept, [documents[index] for index in sorted(held)]
 
 
+def hold_out_together(
+    sets: Sequence[list[Document]], fractions: Sequence[float], seed: int, trained: Collection[str]
+) -> list[tuple[list[Document], list[Document]]]:
+    """Like `hold_out` for each set, with groups that reach across the sets.
+
+    `trained` holds the `identities` of documents that were trained on before. Nothing linked to them is held out.
+    """
+    sets = [_divisible(each) if fraction else each for each, fraction in zip(sets, fractions, strict=True)]
+    documents = [document for each in sets for document in each]
+    owner = [number for number, each in enumerate(sets) for _ in each]
+    totals = [sum(len(document.sentences) for document in each) for each in sets]
+    wanted = [max(1, round(part * total)) if part else 0 for part, total in zip(fractions, totals, strict=True)]
+    sized = []
+    for group in _groups(documents):
+        if not any(key in trained for index in group for key in identities(documents[index])):
+            sized.append((Counter(owner[index] for index in group for _ in documents[index].sentences), group))
+    random.Random(seed).shuffle(sized)
+    sized.sort(key=lambda pair: max(pair[0].total(), sum(wanted) / 10))
+    held: set[int] = set()
+    counts: Counter[int] = Counter()
+    for sizes, group in sized:
+        fits = (counts[at] + size / 2 <= wanted[at] or wanted[at] > 0 == counts[at] for at, size in sizes.items())
+        if all(fits) and all(counts[at] + size < totals[at] for at, size in sizes.items()):
+            held.update(group)
+            counts.update(sizes)
+    sides: list[tuple[list[Document], list[Document]]] = [([], []) for _ in sets]
+    for index, document in enumerate(documents):
+        sides[owner[index]][index in held].append(document)
+    return sides
+
+
+def identities(document: Document) -> list[str]:
+    """Digests of what keeps documents on one side: their words, whatever the case, and their group."""
+    keys = [" ".join(word for sentence in document.sentences for word in sentence.words).casefold()]
+    keys += [GROUP + document.fields[GROUP]] if GROUP in document.fields else []
+    return [hashlib.sha256(key.encode(errors="surrogatepass")).hexdigest()[:16] for key in keys]
+
+
+def _divisible(documents: list[Document]) -> list[Document]:
+    if len(documents) >= ENOUGH_DOCUMENTS:
+        return documents
+    return [part for document in documents for part in by_sentence(document)]
+
+
 def _groups(documents: list[Document]) -> list[list[int]]:
-    """Documents that are linked, directly or through others, by their group or by their words, whatever the case."""
+    """Documents that are linked, directly or through others, by their `identities`."""
     leader = list(range(len(documents)))
 
     def root(index: int) -> int:
@@ -56,10 +101,9 @@ def _groups(documents: list[Document]) -> list[list[int]]:
             index = leader[index]
         return index
 
-    first_with: dict[Hashable, int] = {}
+    first_with: dict[str, int] = {}
     for index, document in enumerate(documents):
-        text = " ".join(word for sentence in document.sentences for word in sentence.words).casefold()
-        for key in (text, (document.fields.get(GROUP, index),)):
+        for key in identities(document):
             leader[root(index)] = root(first_with.setdefault(key, index))
     groups: dict[int, list[int]] = {}
     for index in range(len(documents)):

@@ -33,6 +33,7 @@ class Source:
     types: tuple[str, ...] = ()
     group: str | None = None
     sample: int | None = None
+    part: str | None = None
     seed: int = 0
     skip_bad_rows: bool = False
 

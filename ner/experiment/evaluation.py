@@ -4,11 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from ner.data.document import Document, count_unreachable, in_buffers
 from ner.data.source import Corpus, Source
 from ner.messages import warn
 from ner.scoring.errors import TrainingText
 from ner.scoring.passages import Passage, pair_up, pooled
+from ner.scoring.predictions import prediction_lines
 from ner.scoring.scores import score_passages, strict_scores, warn_of_unknown_types
 from ner.tasks.tagging.tagger import Tagger
 from ner.training.distributed import World
@@ -44,6 +47,12 @@ def run_tagger(tagger: Tagger, corpus: Corpus, world: World) -> Evaluation:
     return Evaluation(corpus, predicted, passages, loss_sum, loss_count, sum(map(count_unreachable, own)))
 
 
+def shared_log_probabilities(tagger: Tagger, documents: Sequence[Document], world: World) -> list[np.ndarray]:
+    """[words, labels] for each sentence. Ranks take whole buffers, so the bits do not depend on their number."""
+    buffers = world.map(lambda some: list(map(tagger.log_probabilities, some)), list(in_buffers(documents)))
+    return [rows for buffer in buffers for rows in buffer]
+
+
 def validate(tagger: Tagger, dev: Sequence[Corpus], train: list[Document], world: World) -> Validation:
     """Several dev sets are pooled. `train` is scored too, unless it is empty."""
     evaluations = [run_tagger(tagger, corpus, world) for corpus in dev]
@@ -54,6 +63,12 @@ def validate(tagger: Tagger, dev: Sequence[Corpus], train: list[Document], world
         passages = run_tagger(tagger, Corpus(Source("train"), "train", "train", documents=train), world).passages
         figures["train_f1"] = strict_scores(passages)["micro"]["f1"]
     return Validation(report["micro"]["f1"], figures, report)
+
+
+def as_lines(evaluations: Sequence[Evaluation]) -> str:
+    """The content of a file in predictions/."""
+    parts = (prediction_lines(each.corpus.documents, each.predicted, each.corpus.source) for each in evaluations)
+    return "".join(line for lines in parts for line in lines)
 
 
 def check_types(tagger: Tagger, corpus: Corpus) -> None:

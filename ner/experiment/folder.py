@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from ner import schema
-from ner.config import Config, load_config, to_yaml
+from ner.config import Config, is_continual, load_config, to_yaml
 from ner.messages import UserError
 from ner.storage import check_format, read_json, write_json, write_text
 
@@ -17,6 +17,8 @@ CONTENTS = ("results.json", "last", "best", "predictions", "metrics.jsonl", "ten
 # These do not change what is learnt. The data is compared by content instead.
 FREE_TO_CHANGE = (
     "data.",
+    "continual.stages",
+    "continual.after",
     "tracking.",
     "train.accumulation",
     "train.activation_checkpointing",
@@ -33,7 +35,7 @@ class RunFolder:
         self.best, self.last, self.predictions = path / "best", path / "last", path / "predictions"
         self.state, self.metrics = self.last / "state.safetensors", path / "metrics.jsonl"
         self.results, self.record_path = path / "results.json", path / "run.json"
-        self.config_path = path / "config.yaml"
+        self.config_path, self.stages = path / "config.yaml", path / "stages"
         self.lock: IO[bytes] | None = None
 
     def exists(self) -> bool:
@@ -46,6 +48,10 @@ class RunFolder:
 
     def config(self) -> Config:
         return load_config(self.record()["config"])
+
+    def has_stages(self) -> bool:
+        """Even a damaged run can be overwritten, so this reads its record as text."""
+        return '"stage_names"' in self.record_path.read_text(encoding="utf-8", errors="replace")
 
     def check_free(self, resume: bool, overwrite: bool) -> None:
         present = [name for name in CONTENTS if (self.path / name).exists()]
@@ -90,7 +96,10 @@ class RunFolder:
 
     def begin(self, config: Config, record: dict[str, Any]) -> None:
         """Start afresh. Only what a run writes is cleared away, never other files."""
-        for path in (self.path / name for name in CONTENTS):
+        had_stages = self.exists() and self.has_stages()
+        if is_continual(config) and self.stages.exists() and not had_stages:
+            raise UserError(f"{self.stages} is not part of a run; choose another --out")
+        for path in (*(self.path / name for name in CONTENTS), *[self.stages] * had_stages):
             shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
         write_json(self.record_path, {"format": FORMAT, "config": schema.plain(config)} | record)
 

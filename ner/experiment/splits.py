@@ -5,13 +5,17 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeVar
 
-from ner.config import DataConfig
+from ner.config import DataConfig, Stage
 from ner.data.corpora import WELL_KNOWN, announce, read_corpus, with_split
 from ner.data.document import Document
 from ner.data.holdout import hold_out, mark_groups
 from ner.data.source import Corpus, Source, option
-from ner.messages import UserError, note, warn
+from ner.experiment.folder import RunFolder
+from ner.messages import UserError, note, silenced, warn
+
+Sources = TypeVar("Sources", DataConfig, Stage)
 
 
 @dataclass
@@ -33,18 +37,23 @@ class Splits:
         return {role: digest.hexdigest() for role, digest in prints.items()}
 
 
-def anchored(settings: DataConfig) -> DataConfig:
+def anchored(settings: Sources) -> Sources:
     """With absolute paths, so that a stored config works from any folder."""
-
-    def anchor(source: Source) -> Source:
-        source = with_split(source)
-        local = source.path not in (*WELL_KNOWN, "sample") and Path(source.path).expanduser().exists()
-        return replace(source, path=str(Path(source.path).expanduser().absolute())) if local else source
-
     train, dev, test = (
         sources and tuple(map(anchor, sources)) for sources in (settings.train, settings.dev, settings.test)
     )
     return replace(settings, train=train or (), dev=dev, test=test)
+
+
+def anchor(source: Source) -> Source:
+    source = with_split(source)
+    return source if source.path in (*WELL_KNOWN, "sample") else replace(source, path=absolute(source.path))
+
+
+def absolute(name: str) -> str:
+    """A name that is no local path, such as one on the Hub, stays as it is."""
+    path = Path(name).expanduser()
+    return str(path.absolute()) if path.exists() else name
 
 
 def read_sources(
@@ -69,23 +78,27 @@ def read_sources(
     return corpora
 
 
-def load_splits(settings: DataConfig) -> Splits:
-    """Where dev or test is not given, a training source with splits of its own supplies it."""
+def read_splits(settings: DataConfig) -> Splits:
+    """Nothing is held out. Where dev or test is not given, a training source with splits of its own supplies it."""
     if not settings.train:
         raise UserError("data.train is empty; name a file or a corpus to train on")
     train = read_sources(settings.train, "train", settings.language)
     found = {}
     for role, given in (("dev", settings.dev), ("test", settings.test)):
         own = [each.source for each in train if role in each.splits and each.source.split in (None, "train")]
-        sources = [replace(source, split=None, sample=None) for source in own] if given is None else given
+        sources = [replace(source, split=None, sample=None, part=None) for source in own] if given is None else given
         found[role] = read_sources(sources, role, settings.language)
     splits = Splits([document for each in train for document in each.documents], found["dev"], found["test"], [])
     splits.read = [*train, *splits.dev, *splits.test]
     if not any(sentence.spans for document in splits.train for sentence in document.sentences):
         raise UserError(f"{train[0].where} has no entities to learn from; see what was read with `ner inspect`")
-
     for corpus in train:
         mark_groups(corpus)
+    return splits
+
+
+def load_splits(settings: DataConfig) -> Splits:
+    splits = read_splits(settings)
     for role, sets, fraction in (
         ("test", splits.test, settings.test_fraction),
         ("dev", splits.dev, 0 if splits.dev else settings.dev_fraction),
@@ -97,4 +110,22 @@ def load_splits(settings: DataConfig) -> Splits:
             note(f"{role}: held out {count:,} sentences of the training data (data.seed {settings.seed})")
     if not any(corpus.type_counts() for corpus in splits.dev):
         warn("the dev set has no entities, so it cannot choose a checkpoint, and the last one will be kept")
+    return splits
+
+
+def own_splits(run: RunFolder, needed: bool) -> Splits | None:
+    """A run's data, read again. If that fails and it is not `needed`, None."""
+    settings = run.config().data
+    try:
+        with silenced():
+            splits = load_splits(settings)
+    except UserError as error:
+        if needed:
+            raise UserError(f"{error} (that is the run's own data; or name other data with --data)") from error
+        note(f"the training data of {run.path} cannot be read, so this goes on without it")
+        return None
+    now = splits.fingerprints()
+    for role, was in run.record()["data"].items():
+        if was != now.get(role, was) and (role == "train" or (role == "test" and needed)):
+            warn(f"the run's {role} data has changed since it was trained")
     return splits

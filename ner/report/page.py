@@ -12,7 +12,7 @@ from typing import Any
 from ner.data.document import Span
 from ner.messages import UserError, note
 from ner.report.curves import draw_curves
-from ner.report.terminal import confusion_rows, score_remarks, score_rows
+from ner.report.terminal import confusion_rows, matrix_remark, matrix_rows, score_remarks, score_rows
 from ner.scoring.errors import KINDS, match_spans
 from ner.scoring.passages import Passage
 from ner.storage import write_text
@@ -26,9 +26,19 @@ def check_report_path(path: str | None) -> None:
         raise UserError(f"--report takes a file name that ends in .html, not {path}")
 
 
-def write_report(path: Path, title: str, scored: Sequence[Scored], metrics: Path | None, with_text: bool) -> None:
+def write_report(
+    path: Path,
+    title: str,
+    scored: Sequence[Scored],
+    metrics: Path | None,
+    with_text: bool,
+    results: dict[str, Any] | None = None,
+) -> None:
     style, script = (Path(__file__).with_name(name).read_text(encoding="utf-8") for name in ("page.css", "page.js"))
     parts = [f"<h1>{escape(title)}</h1>"]
+    if results and "matrix" in results:
+        table = _table(matrix_rows(results), "Strict micro F1 on each task, and on the union of those learnt so far")
+        parts += ["<h2>Stages</h2>", f'<div class="row">{table}</div><p>{matrix_remark(results)}</p>']
     if metrics and metrics.exists():
         parts += ["<h2>Training</h2>", draw_curves(metrics)]
     parts += [_section(report, passages if with_text else None) for report, passages in scored]

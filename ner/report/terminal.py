@@ -66,6 +66,25 @@ def format_scores(report: dict[str, Any], confusion: bool = True) -> str:
     return "\n".join(parts)
 
 
+def matrix_rows(results: dict[str, Any]) -> list[list[str]]:
+    """The union is of the tasks learnt so far."""
+    rows = [["after stage", *results["tasks"], "union: micro", "macro", "weighted"]]
+    for stage, scores in zip(results["stages"], results["matrix"], strict=True):
+        union = [stage["union"] and stage["union"][name]["f1"] for name in ("micro", "macro", "weighted")]
+        rows.append([stage["name"], *("-" if score is None else percent(score) for score in (*scores, *union))])
+    return rows
+
+
+def matrix_remark(results: dict[str, Any]) -> str:
+    keys = ("average", "forgetting", "backward_transfer", "average_over_stages")
+    return ", ".join(f"{key.replace('_', ' ')} {percent(results[key])}" for key in keys if results[key] is not None)
+
+
+def format_matrix(results: dict[str, Any]) -> str:
+    title = "strict micro F1 on each task's test set, and on the union of the tasks learnt so far"
+    return "\n".join([title, columns(matrix_rows(results)), "", matrix_remark(results), ""])
+
+
 def format_comparison(result: dict[str, Any]) -> str:
     low, high = result["interval"]
     verdict = "B is better" if low > 0 else "A is better" if high < 0 else "no measurable difference"

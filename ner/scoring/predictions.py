@@ -1,7 +1,7 @@
 """Files that hold gold and prediction together: a run's own, and column files as conlleval takes them."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,21 +14,19 @@ from ner.data.writers import to_record
 from ner.messages import UserError, silenced
 from ner.scoring.passages import Passage, pair_up
 from ner.scoring.scores import warn_of_unknown_types
-from ner.storage import check_format, write_text
+from ner.storage import check_format
 
 FORMAT = 1
 OPENING = b'{"format": '
 
 
-def write_predictions(path: Path, gold: Sequence[Document], predicted: Sequence[Document], source: Source) -> None:
+def prediction_lines(gold: Sequence[Document], predicted: Sequence[Document], source: Source) -> Iterator[str]:
     """A line a document, as `ner predict` writes it, plus the gold and the words' offsets."""
-    lines = []
     for ours, theirs in zip((document.with_text() for document in gold), predicted, strict=True):
         found = [entity for entity in to_record(theirs)["entities"] if source.renamed(entity["label"])]
         words = [sentence.offsets for sentence in ours.sentences]
         record = {"format": FORMAT, "text": ours.text, "entities": found, "gold": ours.entities, "offsets": words}
-        lines.append(json.dumps(record) + "\n")
-    write_text(path, "".join(lines))
+        yield json.dumps(record) + "\n"
 
 
 def _read_predictions(path: Path, source: Source) -> list[Passage]:

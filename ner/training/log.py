@@ -6,7 +6,7 @@ import os
 import sys
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -20,11 +20,21 @@ from ner.training.trackers import Trackers
 SECONDS_BETWEEN_LINES = 15
 
 
+class StageStart(NamedTuple):
+    """Where a stage of continual learning begins in the log that all stages share."""
+
+    number: int = 0
+    step: int = 0
+    byte: int = 0
+
+
 class Log:
     """Losses stay on the device until `flush`, so that the steps between never wait for it."""
 
-    def __init__(self, path: Path, world: World, trackers: Trackers | None = None) -> None:
-        self.path, self.world, self.trackers = path, world, trackers
+    def __init__(
+        self, path: Path, world: World, trackers: Trackers | None = None, stage: StageStart | None = None
+    ) -> None:
+        self.path, self.world, self.trackers, self.stage = path, world, trackers, stage or StageStart()
         self.pending: list[Tensor] = []
         self.count = self.tokens = 0
 
@@ -34,7 +44,7 @@ class Log:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             self.path.touch()
             # Steps after the last save are about to be taken again, and must not be listed twice.
-            os.truncate(self.path, min(progress.log_size, self.path.stat().st_size))
+            os.truncate(self.path, min(max(progress.log_size, self.stage.byte), self.path.stat().st_size))
         shown = self.world.leads and sys.stderr.isatty()
         self.bar = tqdm(total=steps, initial=progress.step, unit="step", disable=not shown, dynamic_ncols=True)
         self.clock, self.last_line = time.perf_counter(), -math.inf
@@ -79,7 +89,10 @@ class Log:
     def _write(self, values: dict[str, Any]) -> None:
         if not self.world.leads:
             return
-        record = {"step": self.progress.step, "epoch": round(self.progress.step / self.steps_per_epoch, 4)} | values
+        epoch = round(self.progress.step / self.steps_per_epoch, 4)
+        record = {"step": self.stage.step + self.progress.step, "epoch": epoch} | values
+        if self.stage.number:
+            record["stage"] = self.stage.number
         with self.path.open("ab") as file:
             file.write(json.dumps(record).encode() + b"\n")
             self.progress.log_size = file.tell()

@@ -37,10 +37,12 @@ def fit(
     log: Log,
     hardware: Hardware,
     world: World,
+    penalty: Callable[[float], Tensor] | None = None,
 ) -> Progress:
     """Train, going on from `state_path` if that exists.
 
-    `model(batch)` returns a summed loss and the count that it sums over.
+    `model(batch)` returns a summed loss and the count that it sums over. `penalty(scale)` returns a term to add to
+    the mean loss, and adds `scale` times that term's gradient to the weights' own.
     """
     assert settings.steps and settings.eval_every, "the loop needs resolved settings"
     optimizer = Optimizer(model, settings.weight_decay, settings.clip)
@@ -79,7 +81,10 @@ def fit(
             count, stopping = world.sum(torch.tensor([count, len(signals)])).tolist()
             rate = learning_rate(progress.step, settings)
             # DDP has averaged the ranks' gradients of the summed loss; this makes it the mean over the whole batch.
-            norm = optimizer.step(rate, divisor=max(count, 1) / world.size)
+            divisor = max(count, 1) / world.size
+            if penalty:
+                loss_sum += penalty(divisor) * divisor
+            norm = optimizer.step(rate, divisor)
             progress.step += 1
             log.add_step(loss_sum, norm, count, sum(example.tokens for example in examples), rate)
 

@@ -27,6 +27,8 @@ class Batches:
     collate: Callable[[list[Any]], Any]
     batch_size: int
     seed: int
+    memory: Sequence[Any] = ()  # examples to replay
+    replayed: int = 0  # how many of them are added to each batch
 
     @property
     def steps_per_epoch(self) -> int:
@@ -36,7 +38,11 @@ class Batches:
         """The global batch. Every example comes once an epoch, so an epoch's last batch may be short."""
         epoch, index = divmod(step, self.steps_per_epoch)
         order = _shuffled(len(self.examples), self.seed, epoch)
-        return [self.examples[i] for i in order[index * self.batch_size : (index + 1) * self.batch_size]]
+        batch = [self.examples[i] for i in order[index * self.batch_size : (index + 1) * self.batch_size]]
+        for draw in range(step * self.replayed, (step + 1) * self.replayed) if self.memory else ():
+            lap, place = divmod(draw, len(self.memory))
+            batch.append(self.memory[_shuffled(len(self.memory), self.seed + 1, lap)[place]])
+        return batch
 
     def shares(self, examples: list[Any], rank: int, ranks: int, accumulation: int) -> list[Share]:
         slices = (examples[part * ranks + rank :: ranks * accumulation] for part in range(accumulation))

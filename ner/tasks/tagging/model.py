@@ -1,7 +1,9 @@
 """The encoder with a classifier on top, and its loss."""
 
+import math
 from typing import NamedTuple
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -11,10 +13,19 @@ from ner.encoder.dropout import dropout
 from ner.encoder.model import Encoder, layer_norm
 
 
+class Teaching(NamedTuple):
+    probabilities: Tensor  # [labelled, labels], already softened; zero for a word that is not taught
+    untaught: Tensor  # [labels], true for those that the teacher lacks
+    temperature: float
+    weight: float
+
+
 class TaggingBatch(NamedTuple):
     tokens: TokenBatch
     read: Tensor  # [labelled], places among the real tokens
     targets: Tensor  # [labelled]
+    allowed: Tensor | None = None  # [labelled, labels], where the gold leaves more than the target open
+    teaching: Teaching | None = None
 
 
 class TaggingModel(nn.Module):
@@ -37,11 +48,31 @@ class TaggingModel(nn.Module):
 
     def logits(self, tokens: TokenBatch, read: Tensor) -> Tensor:
         """[len(read), labels], in fp32."""
-        shape, hidden = self.encoder.shape, self.encoder(tokens, read)
+        return self.classify(self.encoder(tokens, read))
+
+    def classify(self, hidden: Tensor) -> Tensor:
+        shape = self.encoder.shape
         if self.head:
             hidden = self.head["norm"](ACTIVATIONS[shape.head_activation](self.head["dense"](hidden)))
         return self.classifier(dropout(hidden, shape.head_dropout, self.training)).float()
 
     def forward(self, batch: TaggingBatch) -> tuple[Tensor, int]:
-        logits = self.logits(batch.tokens, batch.read)
-        return F.cross_entropy(logits, batch.targets, reduction="sum"), len(batch.targets)
+        return tagging_loss(self.logits(batch.tokens, batch.read), batch), len(batch.targets)
+
+
+def tagging_loss(logits: Tensor, batch: TaggingBatch) -> Tensor:
+    """Summed over the words. Where the gold allows several labels, it is their total probability that counts."""
+    if batch.allowed is None:
+        loss = F.cross_entropy(logits, batch.targets, reduction="sum")
+    else:
+        loss = -logits.log_softmax(-1).masked_fill(~batch.allowed, -math.inf).logsumexp(-1).sum()
+    return loss + distillation_loss(logits, batch.teaching) if batch.teaching else loss
+
+
+def distillation_loss(logits: Tensor, teaching: Teaching) -> Tensor:
+    """KL from the teacher. What the teacher calls O, the first label, includes every type that it does not know."""
+    scores = (logits / teaching.temperature).log_softmax(-1)
+    outside = torch.cat([scores[:, :1], scores.masked_fill(~teaching.untaught, -math.inf)], dim=1).logsumexp(-1)
+    folded = torch.cat([outside[:, None], scores[:, 1:]], dim=1)
+    # The square keeps the gradient's size the same at any temperature.
+    return teaching.weight * teaching.temperature**2 * F.kl_div(folded, teaching.probabilities, reduction="sum")

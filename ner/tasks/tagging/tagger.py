@@ -17,7 +17,7 @@ from ner.encoder.pretrained import Pretrained
 from ner.encoder.windows import Window, collate_windows, cut_windows
 from ner.messages import UserError, warn
 from ner.tasks.tagging.decoding import Decoder
-from ner.tasks.tagging.examples import Example, make_examples, runs_of_sentences
+from ner.tasks.tagging.examples import Example, Lesson, make_examples, runs_of_sentences
 from ner.tasks.tagging.model import TaggingModel
 
 # A CPU is fastest while a batch's activations fit its cache; an accelerator wants far more at once.
@@ -69,15 +69,15 @@ class Tagger:
         """Raw text divided into words as this model's training data was."""
         return join_compounds(document) if self.joins_compounds else document
 
-    def examples(self, documents: Sequence[Document]) -> list[Example]:
-        read_all = self.settings.subwords == "all"
-        return make_examples(documents, self.labels, self.base.subwords, self.base.max_length, self.context, read_all)
+    def examples(self, documents: Sequence[Document], lesson: Lesson | None = None) -> list[Example]:
+        base, read_all = self.base, self.settings.subwords == "all"
+        return make_examples(documents, self.labels, base.subwords, base.max_length, self.context, read_all, lesson)
 
     def log_probabilities(self, documents: Sequence[Document]) -> list[np.ndarray]:
         """[words, labels] for each sentence of the documents, from each word's first subword."""
         windows: list[Window] = []
         lengths: list[int] = []
-        for sentences, pieces in runs_of_sentences(documents, self.base.subwords, self.context):
+        for _, sentences, pieces in runs_of_sentences(documents, self.base.subwords, self.context):
             windows += cut_windows(pieces, self.base.subwords, self.base.max_length, read_all=False)
             lengths += [len(sentence.words) for sentence in sentences]
         words = np.concatenate([np.zeros((0, len(self.labels)), dtype=np.float32), *self._run(windows)])
