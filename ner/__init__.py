@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 # Each function imports what it needs, so that reading and scoring never wait for torch.
 if TYPE_CHECKING:
     from ner.data.document import Document
-    from ner.tasks.tagging.tagger import Tagger
 
 __all__ = ["load", "read", "score", "train"]
 
@@ -36,13 +35,13 @@ def load(
     precision: str = "auto",
     decoding: str | None = None,
     labels: Sequence[str] = (),
-) -> Tagger:
-    """A tagger from a run folder, a checkpoint folder or a Hub name, with `predict`, `stream` and `tag`."""
+) -> Any:
+    """The model of a run folder, a checkpoint folder or a Hub name. docs/python.md lists each task's methods."""
     from ner.encoder.hardware import choose_hardware
     from ner.experiment.folder import checkpoint_of
-    from ner.tasks.tagging.checkpoint import load_tagger
+    from ner.experiment.loading import load_model
 
-    return load_tagger(checkpoint_of(str(ckpt)), choose_hardware(device, precision), labels, decoding)
+    return load_model(checkpoint_of(str(ckpt)), choose_hardware(device, precision), labels, decoding)
 
 
 def read(path: str | Path, **options: Any) -> list[Document]:
@@ -56,9 +55,12 @@ def read(path: str | Path, **options: Any) -> list[Document]:
     return corpus.documents
 
 
-def score(gold: Sequence[Any], predicted: Sequence[Any], *, scheme: str | None = None) -> dict[str, Any]:
+def score(
+    gold: Sequence[Any], predicted: Sequence[Any], *, scheme: str | None = None, symmetric: Sequence[str] = ()
+) -> dict[str, Any]:
     """Strict scores, as `ner score --json` gives them. Each side is documents, tag lists, or results of `predict`."""
     from ner.scoring.inputs import pair_values
+    from ner.scoring.relations import undirected
     from ner.scoring.scores import score_passages
 
-    return score_passages(pair_values(gold, predicted, scheme))
+    return score_passages(undirected(pair_values(gold, predicted, scheme), symmetric, check=True))

@@ -3,7 +3,7 @@
 import copy
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -69,6 +69,15 @@ class TaggingConfig:
 
 
 @dataclass(frozen=True)
+class RelationsConfig:
+    symmetric: tuple[str, ...] = ()
+    reach: int = 100
+    negatives: int = 200
+    weight: float = 1.0
+    threshold: float | None = None
+
+
+@dataclass(frozen=True)
 class Stage:
     train: tuple[Source, ...]
     dev: tuple[Source, ...] | None = None
@@ -96,12 +105,13 @@ class TrackingConfig:
 
 @dataclass(frozen=True)
 class Config:
-    task: Literal["tagging"] = "tagging"
+    task: Literal["tagging", "relations"] = "tagging"
     seed: int = 0
     encoder: EncoderConfig = EncoderConfig()
     data: DataConfig = DataConfig()
     train: TrainConfig = TrainConfig()
     tagging: TaggingConfig = TaggingConfig()
+    relations: RelationsConfig = RelationsConfig()
     continual: ContinualConfig = ContinualConfig()
     tracking: TrackingConfig = TrackingConfig()
 
@@ -110,15 +120,16 @@ RANGES = {
     "above 0": (
         lambda value: value > 0,
         "encoder.layers train.steps train.epochs train.batch_size train.accumulation train.lr train.eval_every "
-        "train.save_every train.log_every train.patience data.dev_fraction continual.replay_batch",
+        "train.save_every train.log_every train.patience data.dev_fraction continual.replay_batch "
+        "relations.negatives relations.weight",
     ),
     "at least 0": (
         lambda value: value >= 0,
         "seed data.seed encoder.freeze_layers train.warmup train.weight_decay train.clip tagging.context "
-        "continual.ewc continual.replay continual.distil continual.fisher_examples",
+        "continual.ewc continual.replay continual.distil continual.fisher_examples relations.reach",
     ),
     "at least 0 and below 1": (lambda value: 0 <= value < 1, "encoder.dropout data.dev_fraction data.test_fraction"),
-    "from 0 to 1": (lambda value: 0 <= value <= 1, "train.lr_floor"),
+    "from 0 to 1": (lambda value: 0 <= value <= 1, "train.lr_floor relations.threshold"),
     "at least 8": (lambda value: value >= 8, "encoder.max_length"),
 }
 
@@ -180,6 +191,10 @@ def load_config(base: str | Path | Mapping[str, Any] | None, overrides: Mapping[
         _check_sections(config)
     except UserError as error:
         raise UserError(f"{_place(str(error), base, text, overrides or {})}{error}") from None
+    if config.task == "relations" and config.data.train == DataConfig().train:
+        return replace(
+            config, data=replace(config.data, train=(Source("sample-relations"), Source("sample-unrelated")))
+        )
     return config
 
 
@@ -211,6 +226,11 @@ def is_continual(config: Config) -> bool:
 def _check_sections(config: Config) -> None:
     """A setting that would be ignored is a mistake."""
     continual, data = config.continual, config.data
+    for section, task in (("continual", "tagging"), ("relations", "relations")):
+        if config.task != task and getattr(config, section) != getattr(Config(), section):
+            raise UserError(f"{section} is for task: {task}, and this task is {config.task}")
+    if config.task == "relations" and (config.tagging.context or config.tagging.subwords != "first"):
+        raise UserError("tagging.context and tagging.subwords do not work with task: relations; leave them out")
     if continual != ContinualConfig() and not is_continual(config):
         raise UserError("continual needs continual.stages, or continual.after with data.train")
     if continual.stages and (data.train not in (DataConfig().train, ()) or data.dev or data.test):

@@ -1,6 +1,7 @@
 """Tiny checkpoints made on the spot, and a trained run, shared by all tests."""
 
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -44,6 +45,32 @@ def trained(checkpoint, tmp_path_factory):
     train = TINY_TRAINING | {"steps": 400, "eval_every": 400, "batch_size": 16, "log_every": 10}
     ner.train({"encoder": {"name": str(checkpoint()), "dropout": 0}, "train": train}, out)
     return out
+
+
+@pytest.fixture(scope="session")
+def linked(checkpoint, tmp_path_factory):
+    """A finished relations run that has learnt the training set of the sample with relations, which is also its dev."""
+    out = tmp_path_factory.mktemp("linked") / "run"
+    train = TINY_TRAINING | {"steps": 350, "eval_every": 350, "batch_size": 16, "log_every": 50}
+    config = {"encoder": {"name": str(checkpoint()), "dropout": 0}, "train": train, "task": "relations"}
+    ner.train(config | {"data": {"train": "sample-relations", "dev": "sample-relations:train"}}, out)
+    return out
+
+
+@pytest.fixture
+def browser():
+    """A page in Chromium. Its `problems` collects script errors, and requests for anything but a file."""
+    path = shutil.which("chromium") or shutil.which("google-chrome")
+    if not path:
+        pytest.skip("needs Chromium")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=path).new_page()
+        page.problems = []
+        page.on("pageerror", lambda error: page.problems.append(error))
+        page.on("request", lambda request: request.url.startswith("file:") or page.problems.append(request.url))
+        yield page
 
 
 @pytest.fixture(scope="session")

@@ -14,6 +14,7 @@ from ner.data.source import Source
 
 ROOT = Path(__file__).parent.parent
 LABELS = ("O", "B-LOC", "I-LOC", "B-PER", "I-PER")
+MARKUP = '</script><img src=x onerror="document.title=1"><!--'
 TINY_TRAINING = {
     "steps": 8,
     "batch_size": 8,

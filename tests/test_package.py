@@ -12,7 +12,7 @@ import ner
 
 # A module may import only from its own part, and from parts of a lower level.
 LEVELS = {
-    "messages": 0, "storage": 1, "schema": 1, "data": 2, "config": 3, "encoder": 4, "scoring": 4,
+    "messages": 0, "storage": 1, "schema": 1, "data": 2, "config": 3, "encoder": 4, "scoring": 4, "graph": 4,
     "tasks": 5, "training": 5, "report": 5, "experiment": 6, "__init__": 7, "cli": 8, "__main__": 9,
 }  # fmt: skip
 ORACLES = {"transformers", "accelerate", "lightning", "seqeval", "nervaluate", "sklearn", "scipy"}
@@ -28,8 +28,12 @@ def test_imports_point_one_way(part):
             prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
             for name in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
                 top, second, *_ = [*(prefix + name.name).split("."), "__init__"]
-                assert top not in ORACLES and (top != "torch" or part not in ("data", "scoring", "report")), path
+                assert top not in ORACLES and (top != "torch" or part not in ("data", "scoring", "graph", "report")), (
+                    path
+                )
                 assert top != "ner" or second == part or LEVELS[second] < LEVELS[part], f"{path} imports {second}"
+                if part == second == "tasks":
+                    assert (prefix + name.name).split(".")[2] == path.parent.name, f"{path} imports another task"
 
 
 def test_the_public_names():

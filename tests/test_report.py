@@ -1,11 +1,8 @@
 """The HTML report, in a real browser too."""
 
 import json
-import shutil
 
-import pytest
-
-MARKUP = '</script><img src=x onerror="document.title=1"><!--'
+from helpers import MARKUP
 
 
 def test_a_run_s_report_has_curves_and_can_leave_out_the_text(trained, cli, tmp_path):
@@ -19,12 +16,7 @@ def test_a_run_s_report_has_curves_and_can_leave_out_the_text(trained, cli, tmp_
     assert "ends in .html" in cli("evaluate", "--ckpt", trained, "--report", tmp_path / "gold.txt", status=2).err
 
 
-def test_in_a_browser(cli, write, tmp_path):
-    browser_path = shutil.which("chromium") or shutil.which("google-chrome")
-    if not browser_path:
-        pytest.skip("needs Chromium")
-    from playwright.sync_api import sync_playwright
-
+def test_in_a_browser(browser, cli, write, tmp_path):
     odd = [f"{MARKUP}\tB-<b>\tO\n", "🙂\tO\tO\n北京\tB-LOC\tB-PER\n", "سافر\tO\tO\nالقاهرة\tB-LOC\tO\n"]
     cli(
         "score",
@@ -32,23 +24,16 @@ def test_in_a_browser(cli, write, tmp_path):
         "--report",
         tmp_path / "page.html",
     )
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=browser_path).new_page()
-        problems = []
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on("request", lambda request: request.url.startswith("file:") or problems.append(request.url))
-        page.goto((tmp_path / "page.html").as_uri())
-        sentences = page.locator("ol li")
-        assert page.inner_text("output") == "3 of 10,000 sentences"
-        assert MARKUP in sentences.nth(0).inner_text() and page.locator("img, b").count() == 0
-        assert sentences.nth(1).locator("mark").all_inner_texts() == ["北京LOC ✗", "北京PER ✗"]
-        assert (
-            sentences.nth(2).locator("[dir=auto]").first.evaluate("node => getComputedStyle(node).direction") == "rtl"
-        )
-        page.select_option("[name=type]", "LOC")
-        page.select_option("[name=kind]", "missed")
-        assert sentences.count() == 1 and "القاهرة" in sentences.inner_text()
-        page.select_option("[name=type]", "")
-        page.select_option("[name=kind]", "")
-        page.click("button")
-        assert sentences.count() == 200 and not problems
+    browser.goto((tmp_path / "page.html").as_uri())
+    sentences = browser.locator("ol li")
+    assert browser.inner_text("output") == "3 of 10,000 sentences"
+    assert MARKUP in sentences.nth(0).inner_text() and browser.locator("img, b").count() == 0
+    assert sentences.nth(1).locator("mark").all_inner_texts() == ["北京LOC ✗", "北京PER ✗"]
+    assert sentences.nth(2).locator("[dir=auto]").first.evaluate("node => getComputedStyle(node).direction") == "rtl"
+    browser.select_option("[name=type]", "LOC")
+    browser.select_option("[name=kind]", "missed")
+    assert sentences.count() == 1 and "القاهرة" in sentences.inner_text()
+    browser.select_option("[name=type]", "")
+    browser.select_option("[name=kind]", "")
+    browser.click("button")
+    assert sentences.count() == 200 and not browser.problems

@@ -10,10 +10,16 @@ from ner.data.source import Source
 from ner.messages import UserError
 
 
+def listed(flags: list[str] | None) -> list[str]:
+    """The items of a flag that may be repeated, or hold commas."""
+    return [item.strip() for given in flags or [] for item in given.split(",")]
+
+
 def source_from(options: Namespace, path: str = "") -> Source:
-    values = {field.name: getattr(options, field.name, None) for field in fields(Source)} | {"path": path}
+    values: dict[str, Any] = {field.name: getattr(options, field.name, None) for field in fields(Source)}
+    values["path"] = path
     for key in ("rename", "drop", "types", "labels"):
-        values[key] = [item.strip() for given in values[key] or [] for item in given.split(",")] or None
+        values[key] = listed(values[key]) or None
     if values["rename"]:
         if not all("=" in pair for pair in values["rename"]):
             raise UserError("--rename takes OLD=NEW, such as --rename PERS=PER")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import ner
-from ner.cli.data import as_json, source_from
+from ner.cli.data import as_json, listed, source_from
 from ner.messages import UserError, import_extra, leads, note
 from ner.report.terminal import format_matrix, format_scores, percent
 from ner.storage import read_json
@@ -19,7 +19,7 @@ def tagger_from(options: Namespace) -> "Tagger":
     from ner.encoder.hardware import keep_freed_memory
 
     keep_freed_memory()
-    labels = [name.strip() for given in options.model_labels or [] for name in given.split(",")]
+    labels = listed(options.model_labels)
     return ner.load(
         options.ckpt, device=options.device, precision=options.precision, decoding=options.decoding, labels=labels
     )
@@ -42,8 +42,9 @@ def train(options: Namespace) -> None:
     elif leads():
         for report in results["test"].values():
             print(format_scores(report, confusion=False))
-        score = percent(results["dev"]["micro"]["f1"])
-        print(f"best dev F1 {score}, at step {results['best_step']}; the run is in {out}")
+        dev = results["dev"].get("relations", results["dev"])
+        score = f"{'relation ' * ('relations' in results['dev'])}F1 {percent(dev['micro']['f1'])}"
+        print(f"best dev {score}, at step {results['best_step']}; the run is in {out}")
 
 
 def evaluate(options: Namespace) -> None:

@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from ner.cli import data, models, predict, scores
+from ner.cli import data, graph, models, predict, scores
 
 SOURCE_FLAGS: dict[str, dict[str, Any]] = {
     "rename": {"action": "append", "metavar": "OLD=NEW", "help": "rename a type; repeat, or separate with commas"},
@@ -59,10 +59,23 @@ def build_parser() -> argparse.ArgumentParser:
     sub.add_argument("--out", metavar="PATH", help="a file to write; for brat, a new folder")
     _source_flags(sub)
 
+    sub = command(graph.graph, "graph", "turn articles into a knowledge graph, with a checkpoint of task: relations")
+    _checkpoint_flags(sub)
+    sub.add_argument("files", nargs="*", metavar="FILE", help="a text file is one article; default: standard input")
+    sub.add_argument(
+        "--out",
+        action="append",
+        metavar="FILE",
+        help=".json, .graphml, .csv or .html; may be repeated (default: print)",
+    )
+    sub.add_argument("--min-confidence", type=float, metavar="P", help="default: the threshold chosen on dev")
+    _source_flags(sub)
+
     sub = command(scores.score, "score", "score predictions against gold, with no model")
     sub.add_argument("gold", metavar="GOLD", help="alone: a file whose last two columns are gold and predicted")
     sub.add_argument("predicted", metavar="PREDICTED", nargs="?")
     sub.add_argument("--predicted-column", metavar="COLUMN", help="where a file has several columns of tags")
+    sub.add_argument("--symmetric", action="append", metavar="A,B", help="relations whose direction does not count")
     _report_flags(sub)
     _source_flags(sub)
 

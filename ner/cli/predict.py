@@ -47,6 +47,8 @@ def _tag(options: Namespace) -> Iterator[tuple[Corpus, Document, Document]]:
     from ner.data.stream import stream_corpus
 
     tagger = tagger_from(options)
+    if options.to == "columns" and hasattr(tagger, "linker"):
+        warn("columns cannot hold relations; --to json and --to brat do")
     warn_of_absent_types(source_from(options), tagger.types, options.ckpt)
     if not options.files and sys.stdin.isatty():
         note("type a line of text to tag it; Ctrl-D ends")
@@ -77,7 +79,7 @@ def _write_lines(tagged: Iterator[tuple[Corpus, Document, Document]], style: str
             file.write(to_columns(predicted, given if has_gold else None, marked))
         else:
             record = to_record(predicted)
-            file.write((as_json(record) if style == "json" else highlight(record, colour)) + "\n")
+            file.write((as_json(record) if style == "json" else highlight(record, colour, predicted.linked)) + "\n")
         file.flush()
 
 

@@ -4,7 +4,7 @@ import re
 from bisect import bisect_left, bisect_right
 from typing import Any, NamedTuple
 
-from ner.data.document import Document, Span, without_overlaps
+from ner.data.document import Document, Relation, Span, without_overlaps
 from ner.data.source import Corpus, option
 from ner.data.splitter import split_text
 
@@ -24,12 +24,21 @@ class Mark(NamedTuple):
     mention: str | None = None
 
 
+class Link(NamedTuple):
+    """A relation between two marks, by their places in the list."""
+
+    head: int
+    tail: int
+    label: str
+
+
 class Marked(NamedTuple):
     text: str
     marks: list[Mark]
     fields: dict[str, Any]
     line: int
     ruined: str | None = None
+    links: list[Link] | None = None  # None if the record says nothing of relations
 
 
 def to_documents(rows: list[Marked], corpus: Corpus, convention: str | None = None) -> list[Document]:
@@ -50,6 +59,8 @@ def to_documents(rows: list[Marked], corpus: Corpus, convention: str | None = No
             elif trimmed != span:
                 corpus.remark("span with white space at an end, trimmed", row.line, repr(row.text[span[0] : span[1]]))
             document.entities.append(trimmed)
+        spans, document.linked = document.entities, row.links is not None
+        document.relations = [Relation(spans[head], spans[tail], label) for head, tail, label in row.links or []]
         document.entities.sort()
         for sentence in document.sentences:
             sentence.line = row.line
@@ -148,18 +159,28 @@ def _remark_on_cuts(document: Document, corpus: Corpus) -> None:
 def project_onto_words(document: Document) -> None:
     """Give each sentence its training spans: widened to whole words, cut at sentence breaks, the longest first."""
     for sentence in document.sentences:
-        sentence.spans = []
+        sentence.spans, sentence.relations = [], []
     if not document.entities:
         return
     offsets = [pair for sentence in document.sentences for pair in sentence.offsets or []]
     starts, ends = [start for start, _ in offsets], [end for _, end in offsets]
-    widened = (
-        Span(bisect_right(ends, start), bisect_left(starts, end), label) for start, end, label in document.entities
-    )
+    widened = {
+        span: Span(bisect_right(ends, span.start), bisect_left(starts, span.end), span.label)
+        for span in document.entities
+    }
     firsts = [0]
     for sentence in document.sentences:
         firsts.append(firsts[-1] + len(sentence.words))
-    for start, end, label in without_overlaps(span for span in widened if span.start < span.end):
-        for index in range(bisect_right(firsts, start) - 1, bisect_left(firsts, end)):
+    whole: dict[Span | None, tuple[int, Span]] = {}  # those that lie in one sentence, as it counts them
+    for span in without_overlaps(span for span in widened.values() if span.start < span.end):
+        start, end, label = span
+        touched = range(bisect_right(firsts, start) - 1, bisect_left(firsts, end))
+        for index in touched:
             first, following = firsts[index], firsts[index + 1]
             document.sentences[index].spans.append(Span(max(start, first) - first, min(end, following) - first, label))
+        if len(touched) == 1:
+            whole[span] = (touched[0], document.sentences[touched[0]].spans[-1])
+    for relation in document.relations:
+        head, tail = (whole.get(widened.get(end)) for end in relation[:2])
+        if head and tail and head[0] == tail[0]:
+            document.sentences[head[0]].relations.append(Relation(head[1], tail[1], relation.label))

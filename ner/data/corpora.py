@@ -26,6 +26,11 @@ from ner.data.source import Corpus, Oddity, Source, option, standard_split
 from ner.messages import UserError, note, suggest, warn
 
 SAMPLE = Path(__file__).parent.parent / "sample"
+BUILT_IN = {
+    "sample": SAMPLE,
+    "sample-relations": SAMPLE.with_name("sample_relations") / "related",
+    "sample-unrelated": SAMPLE.with_name("sample_relations") / "unrelated.jsonl",
+}
 CONVERTED = "refs/convert/parquet"  # the Hub's own copy of a data set whose loading script `datasets` now refuses
 # name: (folder under $NER_DATA, Hub name, revision)
 WELL_KNOWN: dict[str, tuple[str, str | None, str | None]] = {
@@ -49,8 +54,8 @@ def with_split(source: Source) -> Source:
 def locate(source: Source) -> Path | None:
     """Where a source is on disk, or None if it is to come from the Hub."""
     path, root = Path(source.path).expanduser(), os.environ.get("NER_DATA")
-    if source.path == "sample" and not path.is_file():
-        return SAMPLE
+    if source.path in BUILT_IN and not (path.is_file() or (path.exists() and source.path != "sample")):
+        return BUILT_IN[source.path]
     folder = WELL_KNOWN[source.path][0] if source.path in WELL_KNOWN else source.path
     if "{language}" in folder and not source.language:
         raise UserError(f"{source.path} has several languages; set data.language, or {option('language', 'en')}")
@@ -62,7 +67,7 @@ def locate(source: Source) -> Path | None:
     if source.path in WELL_KNOWN or source.path.startswith("hf:") or hub_like:
         return None
     beside = [each.name for each in path.parent.iterdir()] if path.parent.is_dir() else []
-    hint = suggest(path.name, [*beside, *WELL_KNOWN, "sample"])
+    hint = suggest(path.name, [*beside, *WELL_KNOWN, *BUILT_IN])
     hint = hint if hint.startswith("did") else f"paths are taken from {Path.cwd()}, then from $NER_DATA"
     raise UserError(f"{source.path}: no such file, folder or corpus; {hint}")
 
@@ -80,7 +85,7 @@ def read_corpus(source: Source, role: str | None = None, labelled: bool = True) 
     corpus = Corpus(source, source.name or default_name(source), source.path, labelled)
     if path := locate(source):
         corpus.documents = read_path(path, corpus, source.split or role)
-        corpus.where = source.path if path == SAMPLE else str(path)
+        corpus.where = source.path if path in BUILT_IN.values() else str(path)
     else:
         corpus.documents = _download(source, corpus, source.split or role)
     if source.split and not corpus.splits and source.path not in WELL_KNOWN:
@@ -136,10 +141,16 @@ def relabel(document: Document, source: Source) -> None:
     def renamed(spans: Iterable[Span]) -> list[Span]:
         return [span._replace(label=name) for span in spans if (name := source.renamed(span.label))]
 
-    document.entities = renamed(document.entities)
+    def between_kept(relations: list[Relation]) -> dict[int, Relation]:
+        pairs = ((renamed(relation[:2]), relation.label) for relation in relations)
+        return {at: Relation(ends[0], ends[1], label) for at, (ends, label) in enumerate(pairs) if len(ends) == 2}
+
+    document.entities, document.relations = renamed(document.entities), list(between_kept(document.relations).values())
     for sentence in document.sentences:
-        pairs = ((renamed(relation[:2]), relation.label) for relation in sentence.relations)
-        sentence.relations = [Relation(ends[0], ends[1], label) for ends, label in pairs if len(ends) == 2]
+        kept = between_kept(sentence.relations)
+        sentence.relations = list(kept.values())
+        if sentence.relation_confidences:
+            sentence.relation_confidences = [sentence.relation_confidences[at] for at in kept]
         if sentence.confidences:
             pairs_kept = zip(sentence.spans, sentence.confidences, strict=True)
             sentence.confidences = [confidence for span, confidence in pairs_kept if source.renamed(span.label)]

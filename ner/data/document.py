@@ -2,7 +2,7 @@
 
 import gc
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -23,6 +23,10 @@ class Relation(NamedTuple):
     tail: Span
     label: str
 
+    def undirected(self, symmetric: Collection[str]) -> "Relation":
+        """A symmetric relation has one spelling, with its ends in the order of the text."""
+        return Relation(self.tail, self.head, self.label) if self.label in symmetric and self.tail < self.head else self
+
 
 @dataclass(slots=True)
 class Sentence:
@@ -33,11 +37,12 @@ class Sentence:
     relations: list[Relation] = field(default_factory=list)
     line: int = 0
     lines: Sequence[int] = ()  # of each word, where they differ
+    relation_confidences: list[float] | None = None  # of each relation, if they are predicted
 
 
 @dataclass(slots=True)
 class Document:
-    """With a `text`, its `entities` are the gold, and the sentences' spans are as near as whole words can come."""
+    """With a `text`, its `entities` and `relations` are the gold, and the sentences' are as near as words can come."""
 
     sentences: list[Sentence]
     text: str | None = None
@@ -47,6 +52,8 @@ class Document:
     origin: str = ""  # such as "a.csv, row", to which `line` adds the number
     ruined: str | None = None  # why its labels cannot be trusted
     annotated: frozenset[str] | None = None  # the types that were labelled, if others may have gone unmarked
+    relations: list[Relation] = field(default_factory=list)  # between `entities`
+    linked: bool = False  # whether relations were looked for, even if none was found
 
     def place(self, line: int = 0) -> str:
         return f"{self.origin or 'line'} {line or self.line}" if line or self.line else self.origin
@@ -57,13 +64,24 @@ class Document:
         return self.entities if self.text is not None else [span for each in self.sentences for span in each.spans]
 
     @property
+    def all_relations(self) -> list[Relation]:
+        """In the same unit as `spans`."""
+        return self.relations if self.text is not None else [one for each in self.sentences for one in each.relations]
+
+    @property
     def word_count(self) -> int:
         return sum(len(sentence.words) for sentence in self.sentences)
 
     def with_sentences(self, sentences: list[Sentence]) -> "Document":
         """The same document, labelled as these sentences are."""
         entities = [in_characters(span, each) for each in sentences if each.offsets for span in each.spans]
-        return replace(self, sentences=sentences, entities=entities, ruined=None)
+        relations = [
+            Relation(in_characters(head, each), in_characters(tail, each), label)
+            for each in sentences
+            if each.offsets
+            for head, tail, label in each.relations
+        ]
+        return replace(self, sentences=sentences, entities=entities, relations=relations, ruined=None)
 
     def with_text(self) -> "Document":
         """A document that came as words gets a text: the words joined by spaces, a sentence a line."""
@@ -122,13 +140,14 @@ def by_sentence(document: Document) -> list[Document]:
     if document.text is None:
         return [replace(document, sentences=[each], line=each.line or document.line) for each in document.sentences]
     cuts = sentence_starts(document)
+    shares = zip(share_out(document.entities, cuts), share_out_relations(document.relations, cuts), strict=True)
     parts = []
-    for sentence, start, end, spans in zip(
-        document.sentences, cuts, [*cuts[1:], len(document.text)], share_out(document.entities, cuts), strict=True
+    for sentence, start, end, (spans, relations) in zip(
+        document.sentences, cuts, [*cuts[1:], len(document.text)], shares, strict=True
     ):
         moved = replace(sentence, offsets=[(first - start, last - start) for first, last in sentence.offsets or []])
         text = document.text[start : max([end, *(start + span.end for span in spans)])]
-        parts.append(replace(document, sentences=[moved], text=text, entities=spans))
+        parts.append(replace(document, sentences=[moved], text=text, entities=spans, relations=relations))
     return parts
 
 
@@ -146,6 +165,16 @@ def share_out(spans: Iterable[Span], cuts: list[int]) -> list[list[Span]]:
     for start, end, label in spans:
         index = max(bisect_right(cuts, start) - 1, 0)
         pieces[index].append(Span(start - cuts[index], end - cuts[index], label))
+    return pieces
+
+
+def share_out_relations(relations: Iterable[Relation], cuts: list[int]) -> list[list[Relation]]:
+    """A relation goes with the piece in which it starts. Its other end may lie beyond that piece."""
+    pieces: list[list[Relation]] = [[] for _ in cuts]
+    for head, tail, label in relations:
+        index = max(bisect_right(cuts, min(head.start, tail.start)) - 1, 0)
+        ends = [Span(start - cuts[index], end - cuts[index], name) for start, end, name in (head, tail)]
+        pieces[index].append(Relation(ends[0], ends[1], label))
     return pieces
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ner.data.characters import Mark, Marked
+from ner.data.characters import Link, Mark, Marked
 from ner.data.source import Corpus
 
 TEXT_KEYS = ("text", "sentence", "content", "document", "body", "abstract", "note", "data", "source_text")
@@ -11,7 +11,7 @@ START_KEYS = ("start", "start_offset", "start_char", "begin", "startOffset", "st
 END_KEYS = ("end", "end_offset", "end_char", "endOffset", "end_idx")
 LABEL_KEYS = ("label", "labels", "type", "tag", "entity_group", "entity_type", "category", "class", "entity")
 MENTION_KEYS = ("text", "mention", "entity")
-UNUSABLE = "\0ruined"  # a key that no file can have
+UNUSABLE, LINKS = "\0ruined", "\0relations"  # keys that no file can have
 
 
 def flatten_export(record: Any, line: int, corpus: Corpus) -> list[dict[str, Any]]:
@@ -47,17 +47,19 @@ def _label_studio(task: dict[str, Any], line: int, corpus: Corpus) -> dict[str, 
             each for each in task.get("annotations") or task.get("completions") or [] if not each.get("was_cancelled")
         ]
         results = done[0]["result"] if done else []
-        spans = [result["value"] for result in results if "start" in result.get("value", {})]
+        spans = [each["value"] | {"id": each.get("id")} for each in results if "start" in each.get("value", {})]
+        links = [each for each in results if each.get("type") == "relation"]
     except (KeyError, TypeError, AttributeError) as error:
         raise corpus.error(line, "expected Label Studio's annotations, each with a 'result' list") from error
     if not done:  # to read this as "no entities" would teach the model so
         return flat | ({UNUSABLE: "nobody has annotated this task"} if corpus.labelled else {})
     if len(done) > 1:
         corpus.remark("task with several annotations, of which the first is used", line)
-    if len(spans) < len(results):
+    if len(spans) + len(links) < len(results):
         corpus.remark("annotation that is not a span, not read", line)
     several = ((span, span.get("labels") or [None]) for span in spans)
-    return flat | {"entities": [span | {"labels": label} for span, labels in several for label in labels]}
+    flat |= {"entities": [span | {"labels": label} for span, labels in several for label in labels]}
+    return flat | ({LINKS: links} if links else {})
 
 
 def is_mark(item: Any) -> bool:
@@ -99,7 +101,33 @@ def to_marked(record: dict[str, Any], text_key: str, span_key: str | None, line:
         if elsewhere := [key for key in SPAN_KEYS if isinstance(record.get(key), list) and record[key]]:
             raise corpus.error(line, f"this record has {elsewhere[0]!r} where the others have {span_key!r}; rename it")
         corpus.remark(f"record without {span_key!r}, read as having no entities", line)
-    if record.get("relations"):
-        corpus.remark("relations between character spans, not read", line)
-    fields = {key: value for key, value in record.items() if key not in (text_key, span_key, UNUSABLE)}
-    return Marked(str(text), [parse_mark(item, line, corpus) for item in items], fields, line, record.get(UNUSABLE))
+    fields = {key: value for key, value in record.items() if key not in (text_key, span_key, UNUSABLE, LINKS)}
+    marks, given = [parse_mark(item, line, corpus) for item in items], record.get(LINKS) or record.get("relations")
+    links = None if given is None else _links(given if isinstance(given, list) else [given], items, marks, line, corpus)
+    return Marked(str(text), marks, fields, line, record.get(UNUSABLE), links)
+
+
+def _links(given: list[Any], items: list[Any], marks: list[Mark], line: int, corpus: Corpus) -> list[Link]:
+    """Ends are named by their ids (doccano, Label Studio), their offsets (Prodigy) or their places in the list."""
+    by_id = {str(item.get("id")): index for index, item in enumerate(items) if isinstance(item, dict)}
+    by_offsets = {str(mark[:2]): index for index, mark in enumerate(marks)}
+    links = []
+    for relation in given:
+        ends: list[int | None] = [None]
+        match relation:
+            case {"from_id": head, "to_id": tail}:
+                ends = [by_id.get(str(head)), by_id.get(str(tail))]
+            case {"head_span": dict(head), "child_span": dict(tail)}:
+                ends = [by_offsets.get(str((end.get("start"), end.get("end")))) for end in (head, tail)]
+            case {"head": int(head), "tail": int(tail)}:
+                ends = [end if 0 <= end < len(marks) else None for end in (head, tail)]
+        key = next((key for key in ("labels", "label", "type") if key in relation), None) if ends != [None] else None
+        named = relation[key] if key else None
+        names = [name for name in (named if isinstance(named, list) else [named]) if name and isinstance(name, str)]
+        if ends[0] is None or ends[1] is None or not names:
+            corpus.remark("relation without a type or two entities, not read", line, str(relation)[:80])
+            continue
+        forward, backward = (ends[0], ends[1]), (ends[1], ends[0])
+        ways = {"left": [backward], "bi": [forward, backward]}.get(str(relation.get("direction")), [forward])
+        links += [Link(*way, name) for name in names for way in ways]
+    return links

@@ -7,7 +7,7 @@ from typing import Any
 
 from ner.data.characters import to_documents
 from ner.data.document import Document, Relation, Sentence, Span
-from ner.data.exports import SPAN_KEYS, TEXT_KEYS, UNUSABLE, flatten_export, is_mark, parse_mark, to_marked
+from ner.data.exports import LINKS, SPAN_KEYS, TEXT_KEYS, UNUSABLE, flatten_export, is_mark, parse_mark, to_marked
 from ner.data.layout import ALL_OUTSIDE, tag_evidence
 from ner.data.source import Corpus, option
 from ner.data.tagged import Tagged, to_sentences
@@ -27,7 +27,7 @@ def read_records(
         return []
     source = corpus.source
     keys = list(dict.fromkeys(key for _, record in rows for key in record))
-    listed = ", ".join(str(key) for key in keys if key != UNUSABLE)
+    listed = ", ".join(str(key) for key in keys if key not in (UNUSABLE, LINKS))
     known_labels = labels if content else source.tag_column
     content = content or source.word_column or source.text_column
     for given in (content, known_labels):
@@ -170,7 +170,8 @@ def _words_with_spans(rows: list[Row], words: str, key: str | None, corpus: Corp
         spans = [_word_span(a + shift, b + shift + widen, label, len(these), line, corpus) for a, b, label, _ in some]
         relations = [_indexed_relation(item, spans, line, corpus) for item in record.get("relations") or []]
         sentence = Sentence(these, sorted(spans), relations=relations, line=line)
-        documents.append(Document([sentence], fields=_others(record, words, key, "relations"), line=line))
+        fields = _others(record, words, key, "relations")
+        documents.append(Document([sentence], fields=fields, line=line, linked="relations" in record))
     return documents
 
 

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from ner.data.characters import Mark, Marked, to_documents
+from ner.data.characters import Link, Mark, Marked, to_documents
 from ner.data.document import Document
 from ner.data.layout import NUMBER
 from ner.data.source import Corpus
@@ -11,6 +11,7 @@ from ner.data.textfile import split_lines
 
 PUBTATOR_TEXT = re.compile(r"([^|\s]+)\|([ta])\|(.*)")
 BRAT_ENTITY = re.compile(r"T\S*\s+(\S+) (\d{1,18} \d{1,18}(?:;\d{1,18} \d{1,18})*)(?:\s(.*))?")
+BRAT_RELATION = re.compile(r"R\S*\s+(\S+) [^\s:]+:(T\S*) [^\s:]+:(T\S*)")
 
 
 def looks_like_pubtator(text: str) -> bool:
@@ -48,7 +49,8 @@ def _without_title_padding(row: Marked) -> Marked:
 
 def read_brat(text: str, annotations: str, path: Path, corpus: Corpus) -> Document:
     """A discontinuous span is read as one span, from its first character to its last."""
-    marks = []
+    marks: list[Mark] = []
+    places, pairs, links = {}, [], []
     for number, line in enumerate(split_lines(annotations, corpus.where), 1):
         if found := BRAT_ENTITY.fullmatch(line.strip()):
             ends = [int(value) for value in re.split("[ ;]", found[2])]
@@ -56,12 +58,20 @@ def read_brat(text: str, annotations: str, path: Path, corpus: Corpus) -> Docume
             discontinuous = any(gap.strip() for gap in gaps)
             if discontinuous:
                 corpus.remark("discontinuous span, read from its first character to its last", number, found[3] or "")
+            places[line.split()[0]] = len(marks)
             marks.append(Mark(min(ends), max(ends), found[1], None if discontinuous else found[3]))
+        elif found := BRAT_RELATION.fullmatch(line.strip()):
+            pairs.append((number, found[1], found[2], found[3]))
         elif re.match(r"\s*(?:[REAMN#]\d*|\*)\s", line):
             corpus.remark("annotation that is not an entity, not read", number, line.split()[0])
         elif line.strip():
             raise corpus.error(number, "expected a brat annotation, such as: T1<tab>PER 0 3<tab>Ada")
+    for number, label, head, tail in pairs:
+        if head in places and tail in places:
+            links.append(Link(places[head], places[tail], label))
+        else:
+            corpus.remark("relation without a type or two entities, not read", number, label)
     # A text that has passed between Windows and Unix has other line ends than its offsets counted.
     versions = (text, text.replace("\r\n", "\n"), re.sub(r"\r?\n", "\r\n", text))
     text = max(versions, key=lambda version: sum(version[m.start : m.end] == m.mention for m in marks))
-    return to_documents([Marked(text, marks, {"id": path.stem}, 0)], corpus, "0-exclusive")[0]
+    return to_documents([Marked(text, marks, {"id": path.stem}, 0, links=links or None)], corpus, "0-exclusive")[0]

@@ -16,7 +16,7 @@ from ner.data.formats import binary_format, folder_entries, read_content, read_p
 from ner.data.jsonfile import parse_values
 from ner.data.records import read_records
 from ner.data.source import Corpus, Source
-from ner.data.textfile import MAX_LINE, check_size, detect_encoding, line_too_long, split_lines, undecodable
+from ner.data.textfile import MAX_LINE, check_size, detect_encoding, line_too_long, read_bytes, split_lines, undecodable
 from ner.messages import UserError, note, warn
 
 CHUNK_BYTES = 2**17
@@ -40,6 +40,20 @@ def stream_corpus(source: Source) -> Iterator[Corpus]:
             yield _finished(part, read_path(each, part, None, path))
     else:
         yield read_corpus(source, labelled=False)
+
+
+def stream_articles(source: Source) -> Iterator[Corpus]:
+    """Like `stream_corpus`, except that a file of plain text is one document and not one a line."""
+    path = None if source.path == "-" else locate(with_split(source))
+    corpus = Corpus(source, default_name(source), "standard input" if source.path == "-" else str(path), labelled=False)
+    if source.path == "-":
+        data = b"".join(_chunks(sys.stdin.buffer, corpus.where))  # type: ignore[arg-type]
+        yield _finished(corpus, read_content(data, corpus, None, corpus.where))
+    elif path and path.is_file() and not with_split(source).split and not path.with_suffix(".ann").exists():
+        data = read_bytes(path)
+        yield _finished(corpus, read_content(data, corpus, None, source.path))
+    else:
+        yield from stream_corpus(source)
 
 
 def _plain_text_files(folder: Path, source: Source) -> list[Path]:

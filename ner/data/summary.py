@@ -27,7 +27,7 @@ def summarise(corpus: Corpus) -> dict[str, Any]:
     sentences = [sentence for document in corpus.documents for sentence in document.sentences]
     lengths = sorted(len(sentence.words) for sentence in sentences) or [0]
     types = corpus.type_counts()
-    relations = Counter(relation.label for sentence in sentences for relation in sentence.relations)
+    relations = Counter(relation.label for document in corpus.documents for relation in document.all_relations)
     quantiles = {"min": 0, "median": 0.5, "p95": 0.95, "max": 1}
     return {
         "path": corpus.where,

@@ -17,9 +17,22 @@ def to_record(document: Document) -> dict[str, Any]:
         entity = {"start": start, "end": end, "label": label, "text": document.text[start:end]}
         confidence = next(confidences, None)
         entities.append(entity if confidence is None else entity | {"score": round(confidence, 6)})
+    ours: dict[str, Any] = {"text": document.text, "entities": entities}
+    if document.linked:
+        ours["relations"] = _relation_records(document)
     # A field that has one of our names is kept under another.
-    fields = {f"input_{key}" if key in ("text", "entities") else key: value for key, value in document.fields.items()}
-    return fields | {"text": document.text, "entities": entities}
+    return {f"input_{key}" if key in ours else key: value for key, value in document.fields.items()} | ours
+
+
+def _relation_records(document: Document) -> list[dict[str, Any]]:
+    """The head and the tail are places in the list of entities."""
+    place = {span: index for index, span in enumerate(document.entities)}
+    confidences = iter([value for sentence in document.sentences for value in sentence.relation_confidences or []])
+    records = []
+    for head, tail, label in document.relations:
+        record, confidence = {"head": place[head], "tail": place[tail], "label": label}, next(confidences, None)
+        records.append(record if confidence is None else record | {"score": round(confidence, 6)})
+    return records
 
 
 def to_columns(predicted: Document, gold: Document | None, marked: bool) -> str:
@@ -42,4 +55,8 @@ def to_brat(document: Document) -> tuple[str, str]:
         fragments = list(re.compile(r"[^\r\n]+").finditer(document.text, start, end))
         places = ";".join(f"{fragment.start()} {fragment.end()}" for fragment in fragments)
         lines.append(f"T{number}\t{label.replace(' ', '_')} {places}\t{' '.join(part[0] for part in fragments)}\n")
+    for number, each in enumerate(_relation_records(document), 1):
+        lines.append(
+            f"R{number}\t{each['label'].replace(' ', '_')} Arg1:T{each['head'] + 1} Arg2:T{each['tail'] + 1}\n"
+        )
     return document.text, "".join(lines)

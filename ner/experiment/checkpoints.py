@@ -7,7 +7,7 @@ from typing import Any
 from ner.data.corpora import apply_options
 from ner.data.source import Corpus, Source
 from ner.experiment.continual.carry import load_carry
-from ner.experiment.evaluation import check_types, full_report, run_tagger
+from ner.experiment.evaluation import check_types, score_test_set
 from ner.experiment.folder import run_of
 from ner.experiment.splits import own_splits, read_sources
 from ner.messages import UserError
@@ -44,5 +44,5 @@ def evaluate(
 ) -> Iterator[tuple[dict[str, Any], list[Passage]]]:
     for corpus in corpora:
         check_types(tagger, corpus)
-        evaluation = run_tagger(tagger, corpus, world)
-        yield full_report(evaluation, training), evaluation.passages
+        evaluation, report = score_test_set(tagger, corpus, training, world)
+        yield report, evaluation.passages

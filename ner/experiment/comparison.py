@@ -10,6 +10,7 @@ from ner.experiment.folder import RunFolder
 from ner.messages import UserError, suggest, warn
 from ner.scoring.compare import compare
 from ner.scoring.predictions import read_passages
+from ner.scoring.relations import has_relations
 
 ANY_SET = ""  # a lone file does not say which test set it is for
 
@@ -32,10 +33,14 @@ def compare_sides(first: str, second: str, options: Source, gold: str | None, te
         separate = replace(options, path=gold) if gold and ANY_SET in files else None
         return read_passages(replace(options, path=str(files.get(name) or files[ANY_SET])), separate)
 
-    return [
-        {"name": name or Path(gold or first).stem} | compare(*([read(files, name) for files in side] for side in sides))
-        for name in ([test] if test else names)
-    ]
+    results = []
+    for name in [test] if test else names:
+        ours, theirs = ([read(files, name) for files in side] for side in sides)
+        shown = name or Path(gold or first).stem
+        results.append({"name": shown, "of": "entities"} | compare(ours, theirs))
+        if all(map(has_relations, (*ours, *theirs))):
+            results.append({"name": shown, "of": "relations"} | compare(ours, theirs, of_relations=True))
+    return results
 
 
 def _members(side: str) -> list[Path]:

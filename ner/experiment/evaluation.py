@@ -8,10 +8,12 @@ import numpy as np
 
 from ner.data.document import Document, count_unreachable, in_buffers
 from ner.data.source import Corpus, Source
+from ner.experiment.extractor import Extractor
 from ner.messages import warn
 from ner.scoring.errors import TrainingText
 from ner.scoring.passages import Passage, pair_up, pooled
 from ner.scoring.predictions import prediction_lines
+from ner.scoring.relations import relations_as_spans, undirected
 from ner.scoring.scores import score_passages, strict_scores, warn_of_unknown_types
 from ner.tasks.tagging.tagger import Tagger
 from ner.training.distributed import World
@@ -26,6 +28,7 @@ class Evaluation:
     loss_sum: float
     loss_count: int
     unreachable: int
+    symmetric: Sequence[str] = ()
 
 
 def run_tagger(tagger: Tagger, corpus: Corpus, world: World) -> Evaluation:
@@ -34,9 +37,9 @@ def run_tagger(tagger: Tagger, corpus: Corpus, world: World) -> Evaluation:
     def tag(documents: Sequence[Document]) -> list[Document]:
         predicted = []
         for buffer in in_buffers(documents):
-            scores = tagger.log_probabilities(buffer)
+            scores, found = tagger.run(buffer)
             losses.append(tagger.loss(buffer, scores))
-            predicted += tagger.decode(buffer, scores)
+            predicted += found
         return predicted
 
     own = list(map(tagger.in_own_words, corpus.documents))
@@ -44,7 +47,32 @@ def run_tagger(tagger: Tagger, corpus: Corpus, world: World) -> Evaluation:
     losses = [pair for share in world.gather(losses) for pair in share]
     passages = pair_up(corpus.documents, predicted, corpus.source)
     loss_sum, loss_count = sum(loss for loss, _ in losses), sum(count for _, count in losses)
-    return Evaluation(corpus, predicted, passages, loss_sum, loss_count, sum(map(count_unreachable, own)))
+    evaluation = Evaluation(corpus, predicted, passages, loss_sum, loss_count, sum(map(count_unreachable, own)))
+    if isinstance(tagger, Extractor):
+        evaluation.symmetric = tagger.linker.symmetric
+        evaluation.passages = undirected(passages, evaluation.symmetric)
+    return evaluation
+
+
+def score_test_set(
+    tagger: Tagger, corpus: Corpus, training: TrainingText | None, world: World
+) -> tuple[Evaluation, dict[str, Any]]:
+    evaluation = run_tagger(tagger, corpus, world)
+    report = full_report(evaluation, training)
+    if isinstance(tagger, Extractor) and "relations" in report:
+        report["relations"] |= _given_gold_entities(tagger, corpus, world)
+    return evaluation, report
+
+
+def _given_gold_entities(extractor: Extractor, corpus: Corpus, world: World) -> dict[str, Any]:
+    """Relations are out of reach if they would not be proposed even with a perfect flat tagger."""
+    own, symmetric = list(map(extractor.in_own_words, corpus.documents)), extractor.linker.symmetric
+    linked, proposed = (
+        relations_as_spans(undirected(pair_up(corpus.documents, documents, corpus.source), symmetric))
+        for documents in (world.map(extractor.link_gold, own), list(map(extractor.linker.within_reach, own)))
+    )
+    unreachable = sum(len(set(each.gold) - set(each.predicted)) for each in proposed)
+    return {"gold_entities": strict_scores(linked), "unreachable": unreachable}
 
 
 def shared_log_probabilities(tagger: Tagger, documents: Sequence[Document], world: World) -> list[np.ndarray]:
@@ -67,7 +95,10 @@ def validate(tagger: Tagger, dev: Sequence[Corpus], train: list[Document], world
 
 def as_lines(evaluations: Sequence[Evaluation]) -> str:
     """The content of a file in predictions/."""
-    parts = (prediction_lines(each.corpus.documents, each.predicted, each.corpus.source) for each in evaluations)
+    parts = (
+        prediction_lines(each.corpus.documents, each.predicted, each.corpus.source, each.symmetric)
+        for each in evaluations
+    )
     return "".join(line for lines in parts for line in lines)
 
 

@@ -1,6 +1,7 @@
 """A config's sources to train, dev and test sets."""
 
 import hashlib
+import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -24,6 +25,7 @@ class Splits:
     dev: list[Corpus]
     test: list[Corpus]
     read: list[Corpus]  # every source as it was read
+    with_relations: bool = False  # whether they are part of what is learnt
 
     def fingerprints(self) -> dict[str, str]:
         """Of the content, so that moving a file or changing its line ends is no change."""
@@ -34,6 +36,9 @@ class Splits:
             for document in documents:
                 content = [(each.words, list(map(tuple, each.spans))) for each in document.sentences]
                 prints[role].update(ascii((content, list(map(tuple, document.entities)))).encode())
+                if self.with_relations:
+                    links = [each.relations for each in document.sentences] + [document.relations]
+                    prints[role].update(json.dumps(links).encode())
         return {role: digest.hexdigest() for role, digest in prints.items()}
 
 
@@ -124,6 +129,7 @@ def own_splits(run: RunFolder, needed: bool) -> Splits | None:
             raise UserError(f"{error} (that is the run's own data; or name other data with --data)") from error
         note(f"the training data of {run.path} cannot be read, so this goes on without it")
         return None
+    splits.with_relations = run.config().task == "relations"
     now = splits.fingerprints()
     for role, was in run.record()["data"].items():
         if was != now.get(role, was) and (role == "train" or (role == "test" and needed)):

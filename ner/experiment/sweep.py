@@ -95,6 +95,6 @@ def summarise(cells: Sequence[Cell]) -> list[dict[str, Any]]:
 
 
 def _spread(reports: list[dict[str, Any]]) -> dict[str, Any] | None:
-    scores = [report["micro"]["f1"] for report in reports]
+    scores = [report.get("relations", report)["micro"]["f1"] for report in reports]
     deviation = statistics.stdev(scores) if len(scores) > 1 else None
     return {"mean": statistics.fmean(scores), "sd": deviation, "runs": scores} if scores else None

@@ -8,7 +8,7 @@ import torch
 
 from ner.config import Config
 from ner.data.compounds import keeps_compounds
-from ner.experiment.evaluation import as_lines, check_types, full_report, run_tagger, validate
+from ner.experiment.evaluation import as_lines, check_types, score_test_set, validate
 from ner.experiment.fitting import Run, resolve
 from ner.experiment.splits import Splits, load_splits
 from ner.messages import note
@@ -32,11 +32,7 @@ def train(run: Run, splits: Splits) -> dict[str, Any]:
 
 def _fit(run: Run, splits: Splits) -> Progress:
     config = run.config
-    torch.manual_seed(config.seed)
-    tagger = start_tagger(run.encoder(), config.tagging, labels_for(sorted(types_in(splits.train))), run.hardware)
-    tagger.joins_compounds = keeps_compounds(splits.train)
-    for corpus in (*splits.dev, *splits.test):
-        check_types(tagger, corpus)
+    tagger = new_tagger(run, splits, types_in(splits.train))
     examples = tagger.examples(splits.train)
     describe(config.encoder.name, tagger, examples)
     batches = Batches(examples, partial(collate, device=run.hardware.device), config.train.batch_size, config.seed)
@@ -44,6 +40,15 @@ def _fit(run: Run, splits: Splits) -> Progress:
     run.begin(replace(config, train=settings), tagger.base.revision)
     on_dev = partial(validate, tagger, splits.dev, splits.train if settings.score_train else [], run.world)
     return run.fit(tagger.model, batches, settings, on_dev, partial(save_tagger, tagger))
+
+
+def new_tagger(run: Run, splits: Splits, types: set[str]) -> Tagger:
+    torch.manual_seed(run.config.seed)
+    tagger = start_tagger(run.encoder(), run.config.tagging, labels_for(sorted(types)), run.hardware)
+    tagger.joins_compounds = keeps_compounds(splits.train)
+    for corpus in (*splits.dev, *splits.test):
+        check_types(tagger, corpus)
+    return tagger
 
 
 def describe(name: str, tagger: Tagger, examples: list[Example]) -> None:
@@ -57,10 +62,10 @@ def describe(name: str, tagger: Tagger, examples: list[Example]) -> None:
 
 def conclude(run: Run, splits: Splits, progress: Progress, tagger: Tagger) -> dict[str, Any]:
     """`tagger` is the best checkpoint as it is on disk."""
-    training, reports = TrainingText(splits.train), {}
+    training = TrainingText(splits.train)
+    reports: dict[str, Any] = {}
     for corpus in splits.test:
         note(f"scoring {corpus.where} with the checkpoint of step {progress.best_step}")
-        evaluation = run_tagger(tagger, corpus, run.world)
+        evaluation, reports[corpus.name] = score_test_set(tagger, corpus, training, run.world)
         run.world.lead(partial(write_text, run.folder.predictions / f"{corpus.name}.jsonl", as_lines([evaluation])))
-        reports[corpus.name] = full_report(evaluation, training)
     return run.finish(progress, {"test": reports}, splits.read)

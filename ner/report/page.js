@@ -1,13 +1,5 @@
-"use strict";
 // Only a page of sentences is ever in the document, so a large corpus stays quick.
 const PAGE = 100;
-
-function element(tag, className, ...children) {
-  const node = document.createElement(tag);
-  node.className = className;
-  node.append(...children); // strings become text nodes, never markup
-  return node;
-}
 
 // Spans that overlap cannot share a line, so each goes on the first line that has room.
 function layers(spans) {
@@ -37,7 +29,7 @@ function drawLine(side, characters, spans) {
   return element("div", "line", element("span", "side", side), text);
 }
 
-function drawSentence({ number, text, matches }) {
+function drawSentence({ number, text, matches, relations }) {
   const characters = Array.from(text); // offsets count code points, and JavaScript's strings do not
   const item = element("li", "");
   item.value = number;
@@ -48,12 +40,20 @@ function drawSentence({ number, text, matches }) {
   }
   const kinds = new Set(matches.map(([kind]) => kind.replaceAll("_", " ")).filter((kind) => kind !== "correct"));
   item.append(element("div", "kinds", [...kinds].join(", ")));
+  for (const [kind, , statement] of relations) {
+    const mark = element("mark", kind === "correct" ? "" : "wrong", statement, element("small", "", kind));
+    item.append(element("div", "line", element("span", "side", "relation"), element("span", "", mark)));
+  }
   return item;
 }
 
 for (const browser of document.querySelectorAll(".browser")) {
   const find = (selector) => browser.querySelector(selector);
-  const sentences = JSON.parse(find("script").textContent).map(([text, matches], at) => ({ number: at + 1, text, matches }));
+  const sentences = JSON.parse(find("script").textContent).map(([text, matches, relations], at) => {
+    // To the filters, a relation is one more match, with its label as its type.
+    const findable = [...matches, ...relations.map(([kind, label]) => [kind, [0, 0, label]])];
+    return { number: at + 1, text, matches, relations, findable };
+  });
   let chosen = [];
 
   function showMore() {
@@ -68,7 +68,7 @@ for (const browser of document.querySelectorAll(".browser")) {
       (!type || gold?.[2] === type || predicted?.[2] === type) &&
       (!kind || own === kind || (kind === "errors" && own !== "correct"));
     chosen = sentences.filter(
-      ({ text, matches }) => ((!type && !kind) || matches.some(fits)) && text.toLowerCase().includes(query.toLowerCase()),
+      ({ text, findable }) => ((!type && !kind) || findable.some(fits)) && text.toLowerCase().includes(query.toLowerCase()),
     );
     find("output").value = `${chosen.length.toLocaleString("en")} of ${sentences.length.toLocaleString("en")} sentences`;
     find("ol").replaceChildren();

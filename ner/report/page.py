@@ -1,8 +1,5 @@
-"""The HTML report: one file, with no network. Text from data is escaped here, or set as text by the script."""
+"""The HTML report of scores. Text from data is escaped here, or set as text by the script."""
 
-import base64
-import hashlib
-import json
 from collections.abc import Sequence
 from html import escape
 from itertools import accumulate
@@ -12,10 +9,18 @@ from typing import Any
 from ner.data.document import Span
 from ner.messages import UserError, note
 from ner.report.curves import draw_curves
-from ner.report.terminal import confusion_rows, matrix_remark, matrix_rows, score_remarks, score_rows
+from ner.report.standalone import as_script_data, write_page
+from ner.report.terminal import (
+    STRICT_RELATIONS,
+    confusion_rows,
+    matrix_remark,
+    matrix_rows,
+    relation_remarks,
+    score_remarks,
+    score_rows,
+)
 from ner.scoring.errors import KINDS, match_spans
 from ner.scoring.passages import Passage
-from ner.storage import write_text
 
 Scored = tuple[dict[str, Any], Sequence[Passage]]
 
@@ -34,7 +39,6 @@ def write_report(
     with_text: bool,
     results: dict[str, Any] | None = None,
 ) -> None:
-    style, script = (Path(__file__).with_name(name).read_text(encoding="utf-8") for name in ("page.css", "page.js"))
     parts = [f"<h1>{escape(title)}</h1>"]
     if results and "matrix" in results:
         table = _table(matrix_rows(results), "Strict micro F1 on each task, and on the union of those learnt so far")
@@ -42,16 +46,7 @@ def write_report(
     if metrics and metrics.exists():
         parts += ["<h2>Training</h2>", draw_curves(metrics)]
     parts += [_section(report, passages if with_text else None) for report, passages in scored]
-    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
-    page = (
-        f'<!doctype html><html lang="en"><meta charset="utf-8">'
-        f'<meta http-equiv="Content-Security-Policy" content="{policy}">'
-        f'<meta name="viewport" content="width=device-width"><title>{escape(title)}</title><style>{style}</style>\n'
-        + "\n".join(parts)
-        + f"\n<script>{script}</script></html>\n"
-    )
-    write_text(path, page.encode(errors="replace").decode())
+    write_page(path, title, parts, "page")
     note(f"report: {path}")
 
 
@@ -71,6 +66,10 @@ def _section(report: dict[str, Any], passages: Sequence[Passage] | None) -> str:
     remarks = "".join(f"<li>{escape(line)}</li>" for line in score_remarks(report))
     sentences = "<p>The text was left out of this report.</p>" if passages is None else _browser(report, passages)
     name = escape(report["name"])
+    if relations := report.get("relations"):
+        table = _table(score_rows(relations), STRICT_RELATIONS.capitalize())
+        notes = "".join(f"<li>{escape(line)}</li>" for line in relation_remarks(relations))
+        sentences = f'<div class="row">{table}</div><ul>{notes}</ul>{sentences}'
     return f'<section><h2>{name}</h2><div class="row">{scores}{confusion}</div><ul>{remarks}</ul>{sentences}</section>'
 
 
@@ -78,11 +77,12 @@ def _browser(report: dict[str, Any], passages: Sequence[Passage]) -> str:
     def choices(options: dict[str, str]) -> str:
         return "".join(f'<option value="{escape(value)}">{escape(text)}</option>' for value, text in options.items())
 
-    types = choices({"": "any type"} | {name: name for name in report["types"]})
+    names = [*report["types"], *report.get("relations", {}).get("types", ())]
+    types = choices({"": "any type"} | {name: name for name in names})
     kinds = choices(
         {"errors": "any error"} | {k: k.replace("_", " ") for k in (*KINDS, "correct")} | {"": "everything"}
     )
-    data = json.dumps(list(map(_sentence, passages)), ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
+    data = as_script_data([_sentence(each, "relations" in report) for each in passages])
     return (
         f'<div class="browser"><p><label>Type <select name="type">{types}</select></label> '
         f'<label>Show <select name="kind">{kinds}</select></label> '
@@ -91,8 +91,8 @@ def _browser(report: dict[str, Any], passages: Sequence[Passage]) -> str:
     )
 
 
-def _sentence(passage: Passage) -> list[Any]:
-    """The text, and each match as [kind, gold, predicted] in characters."""
+def _sentence(passage: Passage, linked: bool) -> list[Any]:
+    """The text; each match as [kind, gold, predicted] in characters; each relation as [kind, label, statement]."""
     words = passage.sentence.words
     starts = [0, *accumulate(len(word) + 1 for word in words)]
 
@@ -101,7 +101,10 @@ def _sentence(passage: Passage) -> list[Any]:
         return Span(starts[span.start], starts[span.end] - 1, span.label) if span and in_words else span
 
     matches = [[kind, placed(gold), placed(predicted)] for kind, gold, predicted in match_spans(passage)]
+    ours, theirs = (set(side or ()) if linked else set() for side in passage[-2:])
+    kinds = {"correct": ours & theirs, "missed": ours - theirs, "spurious": theirs - ours}
     return [
         " ".join(words) if passage.text is None else passage.text,
         sorted(matches, key=lambda m: m[1] or m[2] or ()),
+        [[kind, each.label, passage.statement(each)] for kind, some in kinds.items() for each in sorted(some)],
     ]

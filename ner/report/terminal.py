@@ -7,6 +7,7 @@ from typing import Any
 
 SHOWN = 5  # items of a long list
 CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+STRICT_RELATIONS = "strict relation scores, with predicted entities: both spans, both types, direction and label"
 COLOURS = (36, 33, 35, 32, 34, 31)
 
 
@@ -29,8 +30,7 @@ def score_rows(report: dict[str, Any]) -> list[list[str]]:
     rows = [["", "precision", "recall", "F1", "95% interval", "gold", "predicted"]]
     for name, each in [*report["types"].items(), *((name, report[name]) for name in ("micro", "macro", "weighted"))]:
         scores = [percent(each[key]) for key in ("precision", "recall", "f1")]
-        bounds = " to ".join(f"{100 * bound:.1f}" for bound in each["interval"])
-        rows.append([name, *scores, bounds, f"{each['gold']:,}", f"{each['predicted']:,}"])
+        rows.append([name, *scores, _bounds(each), f"{each['gold']:,}", f"{each['predicted']:,}"])
     return rows
 
 
@@ -52,6 +52,22 @@ def score_remarks(report: dict[str, Any]) -> list[str]:
     return lines
 
 
+def relation_remarks(relations: dict[str, Any]) -> list[str]:
+    names = {"boundaries_only": "boundaries only, whatever the entities' types", "gold_entities": "given gold entities"}
+    lines = [
+        f"not strict, {name}: micro F1 {percent(relations[key]['micro']['f1'])} ({_bounds(relations[key]['micro'])})"
+        for key, name in names.items()
+        if key in relations
+    ]
+    if relations.get("unreachable"):
+        lines.append(f"{relations['unreachable']:,} gold relations are out of reach, and count against recall")
+    return lines
+
+
+def _bounds(scores: dict[str, Any]) -> str:
+    return " to ".join(f"{100 * bound:.1f}" for bound in scores["interval"])
+
+
 def confusion_rows(report: dict[str, Any]) -> list[list[str]]:
     names = [*report["types"], "(none)"]
     table = report["confusion"]
@@ -63,6 +79,9 @@ def format_scores(report: dict[str, Any], confusion: bool = True) -> str:
     parts = [title, columns(score_rows(report)), "", *score_remarks(report), ""]
     if confusion and 1 < len(report["types"]) <= 10:  # more would not fit a terminal; the JSON and HTML have them
         parts += [columns(confusion_rows(report)), ""]
+    if relations := report.get("relations"):
+        parts += [f"{report.get('name', 'scores')}: {STRICT_RELATIONS}", columns(score_rows(relations)), ""]
+        parts += [*relation_remarks(relations), ""]
     return "\n".join(parts)
 
 
@@ -88,7 +107,7 @@ def format_matrix(results: dict[str, Any]) -> str:
 def format_comparison(result: dict[str, Any]) -> str:
     low, high = result["interval"]
     verdict = "B is better" if low > 0 else "A is better" if high < 0 else "no measurable difference"
-    lines = [f"{result['name']}: {verdict}"]
+    lines = [f"{result['name']}{', relations' * (result['of'] == 'relations')}: {verdict}"]
     for side in "ab":
         runs = result[side]["runs"]
         each = f" (mean of {', '.join(map(percent, runs))})" if len(runs) > 1 else ""
@@ -104,7 +123,7 @@ def format_comparison(result: dict[str, Any]) -> str:
     for side in "ab":
         found = result[f"only_{side}"]
         more = " (--json lists all)" * (len(found) > SHOWN)
-        lines.append(f"  only {side.upper()} gets {len(found):,} entities right{more}")
+        lines.append(f"  only {side.upper()} gets {len(found):,} {result['of']} right{more}")
         lines += [f"    {each['text']!r} ({each['label']}, sentence {each['sentence']})" for each in found[:SHOWN]]
     return "\n".join([*lines, ""])
 
@@ -138,7 +157,7 @@ def format_summary(summary: dict[str, Any]) -> str:
     return "\n".join([*lines, ""])
 
 
-def highlight(record: dict[str, Any], colour: bool) -> str:
+def highlight(record: dict[str, Any], colour: bool, linked: bool = False) -> str:
     """`[Ada PER] sang`. Control characters in the text are blanked, so that it cannot drive the terminal."""
     text, parts, position = CONTROL.sub(" ", record["text"]), [], 0
     for entity in record["entities"]:
@@ -147,4 +166,8 @@ def highlight(record: dict[str, Any], colour: bool) -> str:
         code = COLOURS[sum(label.encode()) % len(COLOURS)]
         parts += [text[position : entity["start"]], f"\x1b[1;{code}m{marked}\x1b[0m" if colour else marked]
         position = entity["end"]
-    return "".join([*parts, text[position:]])
+    lines = ["".join([*parts, text[position:]])]
+    for each in record.get("relations", []) if linked else ():
+        head, tail = (" ".join(record["entities"][each[end]]["text"].split()) for end in ("head", "tail"))
+        lines.append(CONTROL.sub(" ", f"  {head} → {each['label']} → {tail} ({each['score']:.2f})"))
+    return "\n".join(lines)

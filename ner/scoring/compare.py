@@ -7,18 +7,22 @@ from typing import Any
 
 import numpy as np
 
+from ner.data.document import Relation
 from ner.messages import UserError
 from ner.scoring.bootstrap import interval, resample
 from ner.scoring.counts import precision_recall_f1, tally, types_of, units_of
 from ner.scoring.passages import Passage
+from ner.scoring.relations import relations_as_spans
 
 Runs = Sequence[Sequence[Passage]]  # one system's predictions on one test set, a list of passages for each seed
 
 
-def compare(first: Runs, second: Runs) -> dict[str, Any]:
+def compare(first: Runs, second: Runs, of_relations: bool = False) -> dict[str, Any]:
     """The difference is B's mean micro F1 less A's."""
+    _check_same_gold([*first, *second])
+    if of_relations:
+        first, second = (list(map(relations_as_spans, side)) for side in (first, second))
     runs = [*first, *second]
-    _check_same_gold(runs)
     unit, units = units_of(runs[0])
     # All runs are resampled together, each in three cells of its own. That is what makes the bootstrap paired.
     tallies = [tally(run, units, types_of(run)) for run in runs]
@@ -82,9 +86,11 @@ def _found_only_by(these: Runs, those: Runs) -> list[dict[str, Any]]:
     entities = []
     for index, passage in enumerate(these[0]):
         ours, theirs = (Counter(s for run in side for s in set(run[index].predicted)) for side in (these, those))
-        for span in sorted(set(passage.gold)):
+        gold: list[Any] = sorted(set(passage.gold))
+        for span in gold:
             if 2 * ours[span] > len(these) and 2 * theirs[span] <= len(those):
-                entities.append({"sentence": index + 1, "text": passage.mention(span), "label": span.label})
+                text = passage.statement(span) if isinstance(span, Relation) else passage.mention(span)
+                entities.append({"sentence": index + 1, "text": text, "label": span.label})
     return entities
 
 

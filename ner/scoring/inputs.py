@@ -1,6 +1,7 @@
 """What `ner.score` is given in Python, as passages."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -51,10 +52,8 @@ def pair_values(gold: Sequence[Any], predicted: Sequence[Any], scheme: str | Non
     documents, tags = sides[1 - tagged], iter(sides[tagged])
     words = [sentence.words for document in documents for sentence in document.sentences]
     _check_lengths(*((words, sides[1]) if tagged else (sides[0], words)))
-    sides[tagged] = [
-        document.with_sentences([Sentence(each.words, spans(next(tags)), each.offsets) for each in document.sentences])
-        for document in documents
-    ]
+    retagged = ([Sentence(s.words, spans(next(tags)), s.offsets) for s in document.sentences] for document in documents)
+    sides[tagged] = [replace(each.with_sentences(next(retagged)), linked=False) for each in documents]
     return pair_up(sides[0], sides[1])
 
 

@@ -7,7 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ner.data.document import Document, Sentence, Span, by_sentence, sentence_starts, share_out
+from ner.data.document import (
+    Document,
+    Relation,
+    Sentence,
+    Span,
+    by_sentence,
+    sentence_starts,
+    share_out,
+    share_out_relations,
+)
 from ner.data.source import Source
 from ner.messages import UserError
 
@@ -20,11 +29,17 @@ class Passage(NamedTuple):
     text: str | None
     gold: list[Span]
     predicted: list[Span]
+    gold_relations: Sequence[Relation] = ()
+    predicted_relations: Sequence[Relation] | None = None  # None if the prediction is of entities alone
 
     def mention(self, span: Span) -> str:
         if self.text is None:
             return " ".join(self.sentence.words[span.start : span.end])
         return self.text[span.start : span.end]
+
+    def statement(self, relation: Relation) -> str:
+        head, tail = (f"{self.mention(end) or '(in a later sentence)'} [{end.label}]" for end in relation[:2])
+        return f"{head} → {relation.label} → {tail}"
 
     def in_words(self, spans: list[Span]) -> list[Span]:
         """The words that each span touches."""
@@ -38,10 +53,20 @@ class Passage(NamedTuple):
 def pair_up(gold: Sequence[Document], predicted: Sequence[Document], source: Source | None = None) -> list[Passage]:
     """Types that the gold's `source` leaves out are left out of the prediction too."""
     in_words = all(document.text is None for documents in (gold, predicted) for document in documents)
-    passages = list(_by_words(gold, predicted) if in_words else _by_characters(gold, predicted))
+    linked = any(document.linked or document.all_relations for document in predicted)
+    passages = list((_by_words if in_words else _by_characters)(gold, predicted, linked))
     if source and (source.drop or source.types or None in (source.rename or {}).values()):
-        return [each._replace(predicted=[s for s in each.predicted if source.renamed(s.label)]) for each in passages]
+        return [_without_left_out(each, source) for each in passages]
     return passages
+
+
+def _without_left_out(passage: Passage, source: Source) -> Passage:
+    relations = passage.predicted_relations
+    return passage._replace(
+        predicted=[span for span in passage.predicted if source.renamed(span.label)],
+        predicted_relations=relations
+        and [each for each in relations if all(source.renamed(e.label) for e in each[:2])],
+    )
 
 
 def pooled(sets: Sequence[Sequence[Passage]]) -> list[Passage]:
@@ -53,7 +78,7 @@ def pooled(sets: Sequence[Sequence[Passage]]) -> list[Passage]:
     return passages
 
 
-def _by_words(gold: Sequence[Document], predicted: Sequence[Document]) -> Iterator[Passage]:
+def _by_words(gold: Sequence[Document], predicted: Sequence[Document], linked: bool) -> Iterator[Passage]:
     ours, theirs = (
         ((number, document, sentence) for number, document in enumerate(side) for sentence in document.sentences)
         for side in (gold, predicted)
@@ -65,7 +90,8 @@ def _by_words(gold: Sequence[Document], predicted: Sequence[Document]) -> Iterat
             raise UserError(f"{place}: the {shorter} ends before this, after {count - 1} sentences; {SAME_TEXT}")
         if first[2].words != second[2].words:
             raise _different_words(first[1:], second[1:], count)
-        yield Passage(first[0], first[2], None, first[2].spans, second[2].spans)
+        relations = (first[2].relations, second[2].relations if linked else None)
+        yield Passage(first[0], first[2], None, first[2].spans, second[2].spans, *relations)
 
 
 SAME_TEXT = "both sides must hold the same text, in the same order"
@@ -82,18 +108,17 @@ def _different_words(first: tuple[Document, Sentence], second: tuple[Document, S
     return UserError(f"sentence {count}, word {index + 1}: {sides[0]}, but {sides[1]}; {SAME_TEXT}")
 
 
-def _by_characters(gold: Sequence[Document], predicted: Sequence[Document]) -> Iterator[Passage]:
+def _by_characters(gold: Sequence[Document], predicted: Sequence[Document], linked: bool) -> Iterator[Passage]:
     gold, predicted = ([document.with_text() for document in side] for side in (gold, predicted))
-    if [document.text for document in gold] == [document.text for document in predicted]:
-        found = [document.entities for document in predicted]
-    else:
-        found = _carry_over(gold, predicted)
-    for number, (document, spans) in enumerate(zip(gold, found, strict=True)):
+    if [document.text for document in gold] != [document.text for document in predicted]:
+        predicted = _carry_over(gold, predicted)
+    for number, (document, found) in enumerate(zip(gold, predicted, strict=True)):
         cuts = sentence_starts(document)
-        for part, cut, share in zip(by_sentence(document), cuts, share_out(spans, cuts), strict=True):
-            length = max([len(part.text or ""), *(span.end for span in share)])
+        shares = zip(share_out(found.entities, cuts), share_out_relations(found.relations, cuts), strict=True)
+        for part, cut, (spans, relations) in zip(by_sentence(document), cuts, shares, strict=True):
+            text = (document.text or "")[cut : cut + max([len(part.text or ""), *(span.end for span in spans)])]
             sentence = part.sentences[0] if part.sentences else Sentence([], offsets=[])
-            yield Passage(number, sentence, (document.text or "")[cut : cut + length], part.entities, share)
+            yield Passage(number, sentence, text, part.entities, spans, part.relations, relations if linked else None)
 
 
 class _Ink:
@@ -109,6 +134,9 @@ class _Ink:
     def document_at(self, index: int) -> int:
         return int(np.searchsorted(self.starts, self.places[index], side="right")) - 1
 
+    def span_in(self, document: int, start: int, end: int, label: str) -> Span:
+        return Span(start - int(self.starts[document]), end - int(self.starts[document]), label)
+
     def describe(self, index: int, side: str) -> str:
         if index >= len(self.places):
             return f"the {side} has ended"
@@ -117,19 +145,25 @@ class _Ink:
         return f"{where} has {self.text[place : min(place + 30, self.starts[number + 1])]!r}"
 
 
-def _carry_over(gold: Sequence[Document], predicted: Sequence[Document]) -> list[list[Span]]:
-    """The predicted spans in the gold's own offsets, where spacing or document breaks differ."""
+def _carry_over(gold: Sequence[Document], predicted: Sequence[Document]) -> list[Document]:
+    """The predicted spans and relations in the gold's own offsets, where spacing or document breaks differ."""
     ours, theirs = _Ink(gold), _Ink(predicted)
     if not np.array_equal(ours.codes, theirs.codes):
         shared = min(len(ours.codes), len(theirs.codes))
         index = int(next(iter(np.flatnonzero(ours.codes[:shared] != theirs.codes[:shared])), shared))
         raise UserError(f"{ours.describe(index, 'gold')}, but {theirs.describe(index, 'prediction')}; {SAME_TEXT}")
-    found: list[list[Span]] = [[] for _ in gold]
+    found = [Document([]) for _ in gold]
     for document, offset in zip(predicted, theirs.starts, strict=False):
-        for start, end, label in document.entities:
-            first, after = np.searchsorted(theirs.places, [offset + start, offset + end])
+        moved = {}
+        for span in document.entities:
+            first, after = np.searchsorted(theirs.places, [offset + span.start, offset + span.end])
             first = min(first, len(ours.places) - 1)
+            begin, last = (int(ours.places[at]) for at in (first, max(first, after - 1)))
             number = ours.document_at(first)
-            begin, last = (int(ours.places[at] - ours.starts[number]) for at in (first, max(first, after - 1)))
-            found[number].append(Span(begin, last + 1, label))
+            moved[span] = (number, begin, last + 1, span.label)
+            found[number].entities.append(ours.span_in(number, *moved[span][1:]))
+        for head, tail, label in document.relations:
+            number = min(moved[head][0], moved[tail][0])
+            ends = [ours.span_in(number, *moved[end][1:]) for end in (head, tail)]
+            found[number].relations.append(Relation(ends[0], ends[1], label))
     return found

@@ -6,13 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from ner.data.corpora import read_corpus, relabel, warn_of_oddities
-from ner.data.document import Document, Sentence, Span
+from ner.data.document import Document, Relation, Sentence, Span
 from ner.data.records import PREDICTED
 from ner.data.source import Corpus, Source
 from ner.data.textfile import read_text
 from ner.data.writers import to_record
 from ner.messages import UserError, silenced
 from ner.scoring.passages import Passage, pair_up
+from ner.scoring.relations import undirected
 from ner.scoring.scores import warn_of_unknown_types
 from ner.storage import check_format
 
@@ -20,17 +21,23 @@ FORMAT = 1
 OPENING = b'{"format": '
 
 
-def prediction_lines(gold: Sequence[Document], predicted: Sequence[Document], source: Source) -> Iterator[str]:
+def prediction_lines(
+    gold: Sequence[Document], predicted: Sequence[Document], source: Source, symmetric: Sequence[str] = ()
+) -> Iterator[str]:
     """A line a document, as `ner predict` writes it, plus the gold and the words' offsets."""
+    kept = Source("", drop=tuple({s.label for each in predicted for s in each.spans if not source.renamed(s.label)}))
     for ours, theirs in zip((document.with_text() for document in gold), predicted, strict=True):
-        found = [entity for entity in to_record(theirs)["entities"] if source.renamed(entity["label"])]
-        words = [sentence.offsets for sentence in ours.sentences]
-        record = {"format": FORMAT, "text": ours.text, "entities": found, "gold": ours.entities, "offsets": words}
-        yield json.dumps(record) + "\n"
+        theirs = replace(theirs, sentences=list(map(replace, theirs.sentences)))
+        relabel(theirs, kept)
+        found, words = to_record(theirs), [sentence.offsets for sentence in ours.sentences]
+        record = {"format": FORMAT, "text": ours.text, "entities": found["entities"], "gold": ours.entities}
+        if theirs.linked:
+            record |= {"relations": found["relations"], "gold_relations": ours.relations, "symmetric": symmetric}
+        yield json.dumps(record | {"offsets": words}) + "\n"
 
 
 def _read_predictions(path: Path, source: Source) -> list[Passage]:
-    gold, predicted = [], []
+    gold, predicted, symmetric = [], [], []
     for number, line in enumerate(read_text(path).text.splitlines(), 1):
         try:
             record = json.loads(line)
@@ -41,13 +48,16 @@ def _read_predictions(path: Path, source: Source) -> list[Passage]:
             offsets = [[(start, end) for start, end in sentence] for sentence in record["offsets"]]
             sentences = [Sentence([text[start:end] for start, end in own], offsets=own) for own in offsets]
             gold.append(Document(sentences, text, [Span(*span) for span in record["gold"]]))
-        except (ValueError, KeyError, TypeError) as error:
+            gold[-1].relations = [Relation(Span(*a), Span(*b), name) for a, b, name in record.get("gold_relations", [])]
+            links = [Relation(spans[r["head"]], spans[r["tail"]], r["label"]) for r in record.get("relations", [])]
+            symmetric = record.get("symmetric", [])
+        except (ValueError, LookupError, TypeError) as error:
             raise UserError(f"{path}, line {number}: not a line of a run's predictions; restore the file") from error
         check_format(record, FORMAT, path)
-        predicted.append(Document([], text, spans))
+        predicted.append(Document([], text, spans, relations=links, linked="relations" in record))
         for document in (gold[-1], predicted[-1]):
             relabel(document, source)
-    return pair_up(gold, predicted)
+    return undirected(pair_up(gold, predicted), symmetric)
 
 
 def read_passages(source: Source, gold: Source | None = None, column: str | None = None) -> list[Passage]:

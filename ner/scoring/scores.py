@@ -14,12 +14,17 @@ from ner.scoring.bootstrap import interval, resample
 from ner.scoring.counts import averages, named, precision_recall_f1, tally, types_of, units_of
 from ner.scoring.errors import analyse_errors
 from ner.scoring.passages import Passage
+from ner.scoring.relations import has_relations, relations_as_spans
 
 
 @collector_paused()
 def score_passages(passages: Sequence[Passage]) -> dict[str, Any]:
-    """Strict scores with intervals, then word-level figures, then the analysis of errors."""
-    return strict_scores(passages) | {"words": word_scores(passages)} | analyse_errors(passages)
+    """Strict scores with intervals, then word-level figures, then the analysis of errors, then any relations."""
+    report = strict_scores(passages) | {"words": word_scores(passages)} | analyse_errors(passages)
+    if has_relations(passages):
+        boundaries = strict_scores(relations_as_spans(passages, typed=False))
+        report["relations"] = strict_scores(relations_as_spans(passages)) | {"boundaries_only": boundaries}
+    return report
 
 
 def strict_scores(passages: Sequence[Passage]) -> dict[str, Any]:

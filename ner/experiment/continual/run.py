@@ -14,6 +14,7 @@ from ner.experiment.continual.tasks import UNION, Task, fingerprint_tasks, load_
 from ner.experiment.evaluation import as_lines, full_report
 from ner.experiment.fitting import Run
 from ner.experiment.folder import checkpoint_of, run_of
+from ner.experiment.loading import task_of
 from ner.experiment.splits import absolute, anchored
 from ner.messages import UserError, note, warn
 from ner.scoring.errors import TrainingText
@@ -41,6 +42,10 @@ def load_data(config: Config) -> Plan:
     run = run_of(after) if after else None
     if run and not run.results.exists():
         raise UserError(f"{run.path} has not finished; finish it with --resume before you continue from it")
+    if after and task_of(checkpoint_of(after)) != "tagging":
+        raise UserError(
+            f"{after} is more than a tagger, and stages would lose the rest; train a new run from it instead"
+        )
     if run and run.has_stages():
         earlier = replace(load_carry(run), log_size=0)
         return Plan(earlier, None, load_tasks(config, earlier))

@@ -4,8 +4,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import torch
+from torch import Tensor
 
 from ner import schema
 from ner.config import EncoderConfig, TaggingConfig
@@ -21,14 +23,16 @@ from ner.tasks.tagging.tagger import Tagger
 FORMAT = 1
 
 
-def save_tagger(tagger: Tagger, folder: Path) -> None:
+def save_tagger(
+    tagger: Tagger, folder: Path, settings: dict[str, Any] | None = None, weights: dict[str, Tensor] | None = None
+) -> None:
+    """`settings` and `weights` are those of a task that builds on the tagger."""
     ours = {"format": FORMAT, "task": "tagging", "max_length": tagger.base.max_length}
-    write_json(
-        folder / "ner.json", ours | {"joins_compounds": tagger.joins_compounds, "tagging": asdict(tagger.settings)}
-    )
+    ours |= {"joins_compounds": tagger.joins_compounds, "tagging": asdict(tagger.settings)}
+    write_json(folder / "ner.json", ours | (settings or {}))
     numbers = {label: index for index, label in enumerate(tagger.labels)}
     config = {"id2label": dict(enumerate(tagger.labels)), "label2id": numbers}
-    tagger.base.save(folder, config, tagger.model.head_weights())
+    tagger.base.save(folder, config, tagger.model.head_weights() | (weights or {}))
 
 
 def load_tagger(name: str, hardware: Hardware, labels: Sequence[str] = (), decoding: str | None = None) -> Tagger:

@@ -1,9 +1,11 @@
 """A model with its tokenizer and labels, ready to tag."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, overload
 
 import numpy as np
+import torch
 
 from ner.config import TaggingConfig
 from ner.data.compounds import join_compounds
@@ -63,7 +65,12 @@ class Tagger:
     def annotate(self, documents: Iterable[Document]) -> Iterator[Document]:
         """Copies of the documents, in order, with predicted spans in place of their own."""
         for buffer in in_buffers(map(self.in_own_words, documents)):
-            yield from self.decode(buffer, self.log_probabilities(buffer))
+            yield from self.run(buffer)[1]
+
+    def run(self, documents: Sequence[Document]) -> tuple[list[np.ndarray], list[Document]]:
+        """The log-probabilities of each sentence, and the documents that they decode to."""
+        scores = self.log_probabilities(documents)
+        return scores, self.decode(documents, scores)
 
     def in_own_words(self, document: Document) -> Document:
         """Raw text divided into words as this model's training data was."""
@@ -73,25 +80,30 @@ class Tagger:
         base, read_all = self.base, self.settings.subwords == "all"
         return make_examples(documents, self.labels, base.subwords, base.max_length, self.context, read_all, lesson)
 
-    def log_probabilities(self, documents: Sequence[Document]) -> list[np.ndarray]:
-        """[words, labels] for each sentence of the documents, from each word's first subword."""
+    def log_probabilities(self, documents: Sequence[Document], with_vectors: bool = False) -> list[np.ndarray]:
+        """[words, labels] for each sentence of the documents, from each word's first subword.
+
+        `with_vectors` adds each word's hidden state as further columns.
+        """
         windows: list[Window] = []
         lengths: list[int] = []
         for _, sentences, pieces in runs_of_sentences(documents, self.base.subwords, self.context):
             windows += cut_windows(pieces, self.base.subwords, self.base.max_length, read_all=False)
             lengths += [len(sentence.words) for sentence in sentences]
-        words = np.concatenate([np.zeros((0, len(self.labels)), dtype=np.float32), *self._run(windows)])
+        columns = len(self.labels) + with_vectors * self.base.encoder.shape.width
+        words = np.concatenate([np.zeros((0, columns), dtype=np.float32), *self._encode(windows, with_vectors)])
         return np.split(words, np.cumsum(lengths))[:-1] if lengths else []
 
-    def _run(self, windows: list[Window]) -> list[np.ndarray]:
+    def _encode(self, windows: list[Window], with_vectors: bool) -> list[np.ndarray]:
         self.model.eval()
         device = self.hardware.device
         budget = CPU_BATCH_TOKENS if device.type == "cpu" else ACCELERATOR_BATCH_TOKENS
         outputs: list[Any] = [None] * len(windows)
         for indexes in batches_by_length([len(window.ids) for window in windows], budget):
             with self.hardware.inference():
-                logits = self.model.logits(*collate_windows([windows[index] for index in indexes], device))
-            scores = logits.log_softmax(-1).cpu().numpy()
+                hidden = self.model.encoder(*collate_windows([windows[index] for index in indexes], device))
+                output = self.model.classify(hidden).log_softmax(-1)
+            scores = (torch.cat([output, hidden.float()], dim=1) if with_vectors else output).cpu().numpy()
             if np.isnan(scores).any():
                 raise UserError("the model's output is non-finite: its weights are damaged, or train.lr was too high")
             ends = np.cumsum([len(windows[index].read) for index in indexes])
@@ -113,7 +125,7 @@ class Tagger:
                 chosen = np.exp(words[np.arange(len(path)), path])
                 confidences = [float(chosen[span.start : span.end].mean()) for span in spans]
                 sentences.append(Sentence(sentence.words, spans, sentence.offsets, confidences, line=sentence.line))
-            decoded.append(document.with_sentences(sentences))
+            decoded.append(replace(document.with_sentences(sentences), linked=False))
         return decoded
 
     def _warn_of_iob1(self, scores: list[np.ndarray]) -> None:

@@ -1,0 +1,1 @@
+"""From documents with entities and relations to a knowledge graph."""
