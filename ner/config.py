@@ -78,6 +78,20 @@ class RelationsConfig:
 
 
 @dataclass(frozen=True)
+class OrderingConfig:
+    markdown_encoder: str | None = None
+    cached: bool = True
+    cache: str | None = None
+    layers: int = 2
+    dropout: float = 0.1
+    max_weight: float = 0.02
+    sum_weight: float = 0.0
+    size_power: float = 1.0
+    folds: int | None = None
+    fold: int = 0
+
+
+@dataclass(frozen=True)
 class Stage:
     train: tuple[Source, ...]
     dev: tuple[Source, ...] | None = None
@@ -105,13 +119,14 @@ class TrackingConfig:
 
 @dataclass(frozen=True)
 class Config:
-    task: Literal["tagging", "relations"] = "tagging"
+    task: Literal["tagging", "relations", "ordering"] = "tagging"
     seed: int = 0
     encoder: EncoderConfig = EncoderConfig()
     data: DataConfig = DataConfig()
     train: TrainConfig = TrainConfig()
     tagging: TaggingConfig = TaggingConfig()
     relations: RelationsConfig = RelationsConfig()
+    ordering: OrderingConfig = OrderingConfig()
     continual: ContinualConfig = ContinualConfig()
     tracking: TrackingConfig = TrackingConfig()
 
@@ -121,15 +136,21 @@ RANGES = {
         lambda value: value > 0,
         "encoder.layers train.steps train.epochs train.batch_size train.accumulation train.lr train.eval_every "
         "train.save_every train.log_every train.patience data.dev_fraction continual.replay_batch "
-        "relations.negatives relations.weight",
+        "relations.negatives relations.weight ordering.layers",
     ),
     "at least 0": (
         lambda value: value >= 0,
         "seed data.seed encoder.freeze_layers train.warmup train.weight_decay train.clip tagging.context "
-        "continual.ewc continual.replay continual.distil continual.fisher_examples relations.reach",
+        "continual.ewc continual.replay continual.distil continual.fisher_examples relations.reach "
+        "ordering.max_weight ordering.sum_weight ordering.fold",
     ),
-    "at least 0 and below 1": (lambda value: 0 <= value < 1, "encoder.dropout data.dev_fraction data.test_fraction"),
+    "at least 0 and below 1": (
+        lambda value: 0 <= value < 1,
+        "encoder.dropout data.dev_fraction data.test_fraction ordering.dropout",
+    ),
     "from 0 to 1": (lambda value: 0 <= value <= 1, "train.lr_floor relations.threshold"),
+    "from 0 to 2": (lambda value: 0 <= value <= 2, "ordering.size_power"),
+    "at least 2": (lambda value: value >= 2, "ordering.folds"),
     "at least 8": (lambda value: value >= 8, "encoder.max_length"),
 }
 
@@ -226,11 +247,15 @@ def is_continual(config: Config) -> bool:
 def _check_sections(config: Config) -> None:
     """A setting that would be ignored is a mistake."""
     continual, data = config.continual, config.data
-    for section, task in (("continual", "tagging"), ("relations", "relations")):
+    for section, task in (("continual", "tagging"), ("relations", "relations"), ("ordering", "ordering")):
         if config.task != task and getattr(config, section) != getattr(Config(), section):
             raise UserError(f"{section} is for task: {task}, and this task is {config.task}")
     if config.task == "relations" and (config.tagging.context or config.tagging.subwords != "first"):
         raise UserError("tagging.context and tagging.subwords do not work with task: relations; leave them out")
+    if config.task == "ordering" and (config.tagging != TaggingConfig() or config.train.score_train):
+        raise UserError("tagging and train.score_train do not work with task: ordering; leave them out")
+    if config.ordering.fold >= (config.ordering.folds or 1) or (config.ordering.folds and data.dev):
+        raise UserError("ordering.fold counts from 0 to below ordering.folds, and takes the place of data.dev")
     if continual != ContinualConfig() and not is_continual(config):
         raise UserError("continual needs continual.stages, or continual.after with data.train")
     if continual.stages and (data.train not in (DataConfig().train, ()) or data.dev or data.test):

@@ -194,6 +194,6 @@ def test_mistakes(linked, cli, tmp_path):
         (["task=relations", "relations.symmetric=born"], "did you mean 'born_in'"),
         (["relations.reach=5"], "is for task: relations"),
         (["task=relations", "tagging.context=128"], "do not work with"),
-        ([f"continual.after={linked}"], "more than a tagger"),
+        ([f"continual.after={linked}"], "not a plain tagger"),
     ]:
         assert message in cli("train", "--out", tmp_path / "run", "--set", *flags, status=2).err

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import ner
+from ner.cli import order
 from ner.cli.data import as_json, listed, source_from
 from ner.messages import UserError, import_extra, leads, note
-from ner.report.terminal import format_matrix, format_scores, percent
+from ner.report.terminal import format_matrix, format_scores, format_taus, percent
 from ner.storage import read_json
 
 if TYPE_CHECKING:
@@ -20,9 +21,18 @@ def tagger_from(options: Namespace) -> "Tagger":
 
     keep_freed_memory()
     labels = listed(options.model_labels)
+    if _orders_notebooks(options.ckpt):
+        raise UserError(f"{options.ckpt} orders notebooks, and tags nothing; use `ner order`")
     return ner.load(
         options.ckpt, device=options.device, precision=options.precision, decoding=options.decoding, labels=labels
     )
+
+
+def _orders_notebooks(checkpoint: str) -> bool:
+    from ner.experiment.folder import checkpoint_of
+    from ner.experiment.loading import task_of
+
+    return task_of(checkpoint_of(checkpoint)) == "ordering"
 
 
 def train(options: Namespace) -> None:
@@ -39,6 +49,11 @@ def train(options: Namespace) -> None:
     elif leads() and "matrix" in results:
         print(format_scores(results["test"]["union"], confusion=False), format_matrix(results), sep="\n")
         print(f"F1 on the union of the dev sets {percent(results['dev']['micro']['f1'])}; the run is in {out}")
+    elif leads() and config.task == "ordering":
+        for report in results["test"].values():
+            print(format_taus(report))
+        tau = results["dev"]["kendall_tau"] or 0
+        print(f"best dev tau {tau:.4f}, at step {results['best_step']}; the run is in {out}")
     elif leads():
         for report in results["test"].values():
             print(format_scores(report, confusion=False))
@@ -54,6 +69,10 @@ def evaluate(options: Namespace) -> None:
     from ner.training.distributed import joined_world
 
     check_report_path(options.report)
+    if _orders_notebooks(options.ckpt):
+        return order.evaluate(options)
+    if options.ensemble or options.weights:
+        raise UserError("--ensemble and --weights are for checkpoints that order notebooks")
     corpora, training = checkpoints.find_data(options.ckpt, options.data, source_from(options))
     tagger, scored = tagger_from(options), []
     with joined_world(tagger.hardware.device) as world:

@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from ner.cli import data, graph, models, predict, scores
+from ner.cli import data, graph, models, order, predict, scores
 
 SOURCE_FLAGS: dict[str, dict[str, Any]] = {
     "rename": {"action": "append", "metavar": "OLD=NEW", "help": "rename a type; repeat, or separate with commas"},
@@ -49,6 +49,7 @@ def build_parser() -> argparse.ArgumentParser:
     sub.add_argument(
         "--data", nargs="+", action="extend", default=[], metavar="FILE", help="default: the run's test sets"
     )
+    _ensemble_flags(sub)
     _report_flags(sub)
     _source_flags(sub)
 
@@ -70,6 +71,16 @@ def build_parser() -> argparse.ArgumentParser:
     )
     sub.add_argument("--min-confidence", type=float, metavar="P", help="default: the threshold chosen on dev")
     _source_flags(sub)
+
+    sub = command(order.order, "order", "put a notebook's markdown cells in order, with a checkpoint of task: ordering")
+    sub.add_argument("--ckpt", required=True, help="a run folder, a checkpoint folder or a Hub name")
+    sub.add_argument("files", nargs="+", metavar="FILE", help=".ipynb files, Kaggle's JSON files, or folders of them")
+    sub.add_argument(
+        "--out", metavar="PATH", help="an .ipynb file, a .csv file or a new folder (default: print the CSV)"
+    )
+    sub.add_argument("--decoding", choices=["expected", "argmax"], default="expected")
+    _ensemble_flags(sub)
+    _hardware_flags(sub)
 
     sub = command(scores.score, "score", "score predictions against gold, with no model")
     sub.add_argument("gold", metavar="GOLD", help="alone: a file whose last two columns are gold and predicted")
@@ -114,6 +125,17 @@ def _checkpoint_flags(sub: argparse.ArgumentParser) -> None:
     sub.add_argument("--ckpt", required=True, help="a run folder, a checkpoint folder or a Hub name")
     sub.add_argument("--decoding", choices=["viterbi", "argmax"], help="default: the checkpoint's, else viterbi")
     sub.add_argument("--model-labels", action="append", metavar="O,B-PER,...", help="names for LABEL_0, LABEL_1, ...")
+    _hardware_flags(sub)
+
+
+def _ensemble_flags(sub: argparse.ArgumentParser) -> None:
+    sub.add_argument(
+        "--ensemble", action="append", metavar="CKPT", help="another orderer to average with; may be repeated"
+    )
+    sub.add_argument("--weights", action="append", metavar="2,1", help="of --ckpt and each --ensemble (default: equal)")
+
+
+def _hardware_flags(sub: argparse.ArgumentParser) -> None:
     sub.add_argument("--device", default="auto", help="auto, cpu, mps, cuda or cuda:N")
     sub.add_argument("--precision", choices=["auto", "bf16", "fp32"], default="auto")
 

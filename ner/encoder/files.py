@@ -13,10 +13,12 @@ from ner.storage import read_json
 class CheckpointFiles:
     """Fetches only the files that are asked for, and all of them from one commit."""
 
-    def __init__(self, name: str, revision: str | None = None) -> None:
-        self.name, self.revision = name, revision
+    def __init__(self, name: str, revision: str | None = None, subfolder: str = "") -> None:
+        self.name, self.revision, self.subfolder = name, revision, subfolder
         self.folder = Path(name).expanduser() if Path(name).expanduser().is_dir() else None
         config = self.find("config.json")
+        if config is None and subfolder:
+            raise UserError(f"{name} lacks {subfolder}/config.json; the checkpoint is incomplete")
         if config is None and self.folder:
             raise UserError(f"{name} has no config.json; give a checkpoint folder, or a run folder that has a best/")
         if config is None:
@@ -25,9 +27,10 @@ class CheckpointFiles:
                 "check the name, the network and HF_HUB_OFFLINE, and log in if the model is private"
             )
         self.config = read_json(config)
-        self.revision = None if self.folder else config.parent.name
+        self.revision = None if self.folder else config.parents[bool(subfolder)].name
 
     def find(self, filename: str) -> Path | None:
+        filename = f"{self.subfolder}/{filename}" if self.subfolder else filename
         if self.folder:
             return self.folder / filename if (self.folder / filename).is_file() else None
         try:

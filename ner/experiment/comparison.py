@@ -62,4 +62,8 @@ def _prediction_files(path: Path) -> dict[str, Path]:
     folder = RunFolder(path)
     if not folder.results.exists():
         raise UserError(f"{path} has not finished; finish it with --resume")
+    if folder.config().task == "ordering":
+        raise UserError(
+            f"{path} orders notebooks; `ner evaluate` gives its tau with an interval, and `ner sweep` a table"
+        )
     return {each.stem: each for each in sorted(folder.predictions.glob("*.jsonl"))}

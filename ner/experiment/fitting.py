@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,6 @@ from torch import Tensor, nn
 
 from ner import schema
 from ner.config import Config, EncoderConfig, TrainConfig
-from ner.data.source import Corpus
 from ner.encoder.hardware import Hardware
 from ner.encoder.model import Encoder
 from ner.experiment.folder import FORMAT, RunFolder, checkpoint_of
@@ -118,8 +117,8 @@ class Run:
         self.training_seconds, self.trained_at = progress.seconds, time.perf_counter()
         return progress
 
-    def finish(self, progress: Progress, scores: dict[str, Any], read: list[Corpus]) -> dict[str, Any]:
-        """Write results.json, which marks the run as finished."""
+    def finish(self, progress: Progress, scores: dict[str, Any], read: Sequence[Any]) -> dict[str, Any]:
+        """Write results.json, which marks the run as finished. Each of `read` has `hashes` and `skipped_rows`."""
         testing = time.perf_counter() - self.trained_at
         results: dict[str, Any] = {"format": FORMAT, "steps": progress.step, "best_step": progress.best_step}
         results |= {"dev": progress.best_report} | scores

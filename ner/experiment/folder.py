@@ -19,6 +19,7 @@ FREE_TO_CHANGE = (
     "data.",
     "continual.stages",
     "continual.after",
+    "ordering.cache",
     "tracking.",
     "train.accumulation",
     "train.activation_checkpointing",
@@ -66,7 +67,7 @@ class RunFolder:
         # A setting may be as it was given, or as config.yaml resolved it.
         resolved = load_config(self.config_path) if self.config_path.exists() else self.config()
         before, filled, now = (schema.flatten(schema.plain(each)) for each in (self.config(), resolved, config))
-        fixed = (key for key in now if not key.startswith(FREE_TO_CHANGE))
+        fixed = (key for key in now if key not in FREE_TO_CHANGE and f"{key.partition('.')[0]}." not in FREE_TO_CHANGE)
         differing = [key for key in fixed if now[key] not in (before[key], filled[key])]
         changes = [f"{key} was {before[key]} and is now {now[key]}" for key in differing]
         changes += [

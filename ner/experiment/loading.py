@@ -8,6 +8,7 @@ from ner.encoder.hardware import Hardware
 from ner.encoder.weights import StoredWeights
 from ner.experiment.extractor import Extractor
 from ner.messages import UserError
+from ner.tasks.ordering.checkpoint import load_orderer
 from ner.tasks.relations.linker import load_linker
 from ner.tasks.tagging.checkpoint import load_tagger
 
@@ -19,6 +20,8 @@ def task_of(name: str) -> str:
 def load_model(name: str, hardware: Hardware, labels: Sequence[str] = (), decoding: str | None = None) -> Any:
     files = CheckpointFiles(name)
     ours = files.json("ner.json")
+    if ours.get("task") == "ordering":
+        return load_orderer(name, hardware, decoding)
     tagger = load_tagger(name, hardware, labels, decoding)
     if ours.get("task") != "relations":
         return tagger

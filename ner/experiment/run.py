@@ -6,7 +6,7 @@ from typing import Any
 
 from ner.config import Config, is_continual
 from ner.encoder.hardware import choose_hardware, keep_freed_memory
-from ner.experiment import relations, tagging
+from ner.experiment import ordering, relations, tagging
 from ner.experiment.continual import run as continual
 from ner.experiment.fitting import Run
 from ner.experiment.folder import RunFolder
@@ -25,7 +25,11 @@ def run_experiment(config: Config, out: Path, resume: bool = False, overwrite: b
     hardware = choose_hardware(config.train.device, config.train.precision)
     keep_freed_memory()
     # Each of these modules has `load_data(config)`, whose result has `fingerprints()`, and `train(run, data)`.
-    task: Any = continual if is_continual(config) else {"tagging": tagging, "relations": relations}[config.task]
+    task: Any = (
+        continual
+        if is_continual(config)
+        else {"tagging": tagging, "relations": relations, "ordering": ordering}[config.task]
+    )
     with joined_world(hardware.device) as world:
         try:
             world.lead(lambda: folder.check_free(resume, overwrite))

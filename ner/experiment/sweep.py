@@ -94,7 +94,12 @@ def summarise(cells: Sequence[Cell]) -> list[dict[str, Any]]:
     return rows
 
 
+def headline(report: dict[str, Any]) -> float:
+    """The figure that a task is judged by."""
+    return (report["kendall_tau"] or 0.0) if "kendall_tau" in report else report.get("relations", report)["micro"]["f1"]
+
+
 def _spread(reports: list[dict[str, Any]]) -> dict[str, Any] | None:
-    scores = [report.get("relations", report)["micro"]["f1"] for report in reports]
+    scores = list(map(headline, reports))
     deviation = statistics.stdev(scores) if len(scores) > 1 else None
     return {"mean": statistics.fmean(scores), "sd": deviation, "runs": scores} if scores else None

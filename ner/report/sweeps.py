@@ -72,7 +72,9 @@ def plot_sweep(rows: list[dict[str, Any]], path: Path) -> None:
         panel.set_ylim(len(rows) - 0.5, -0.5)
     for panel in panels[len(sets) :]:
         panel.set_visible(False)
-    figure.supxlabel("strict micro F1: each seed, and mean ± standard deviation (* best on dev)", fontsize="medium")
+    figure.supxlabel(
+        "strict micro F1 or 100 × tau: each seed, and mean ± standard deviation (* best on dev)", fontsize="medium"
+    )
     figure.supylabel(", ".join(rows[0]["settings"]), fontsize="medium")
     with replacing(path) as scratch:
         figure.savefig(scratch, format=path.suffix[1:], dpi=150)

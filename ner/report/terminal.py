@@ -104,6 +104,21 @@ def format_matrix(results: dict[str, Any]) -> str:
     return "\n".join([title, columns(matrix_rows(results)), "", matrix_remark(results), ""])
 
 
+def format_taus(report: dict[str, Any]) -> str:
+    def shown(scores: dict[str, Any]) -> list[str]:
+        if scores["kendall_tau"] is None:
+            return ["-", ""]
+        return [f"{scores['kendall_tau']:.4f}", " to ".join(f"{bound:.3f}" for bound in scores["interval"])]
+
+    rows = [["", "notebooks", "tau", "95% interval", "with argmax", "95% interval"]]
+    for name in ("all", "english", "other"):
+        ours, baseline = (each.get(name, each) for each in (report, report["argmax"]))
+        rows.append([name, f"{ours['notebooks']:,}", *shown(ours), *shown(baseline)])
+    title = f"{report['name']}: pooled Kendall tau, with intervals over notebooks"
+    cut = f"{report['cut_cells']:,} of {report['cells']:,} cells were cut to the token limit"
+    return "\n".join([title, columns(rows), "", cut, ""])
+
+
 def format_comparison(result: dict[str, Any]) -> str:
     low, high = result["interval"]
     verdict = "B is better" if low > 0 else "A is better" if high < 0 else "no measurable difference"

@@ -44,7 +44,7 @@ def load_data(config: Config) -> Plan:
         raise UserError(f"{run.path} has not finished; finish it with --resume before you continue from it")
     if after and task_of(checkpoint_of(after)) != "tagging":
         raise UserError(
-            f"{after} is more than a tagger, and stages would lose the rest; train a new run from it instead"
+            f"{after} is not a plain tagger, and stages would lose the rest; train a new run from it instead"
         )
     if run and run.has_stages():
         earlier = replace(load_carry(run), log_size=0)

@@ -1,0 +1,1 @@
+"""Notebook cell ordering: where each markdown cell belongs among the code cells."""

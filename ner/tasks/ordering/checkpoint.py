@@ -1,0 +1,95 @@
+"""Starting, saving and loading an orderer.
+
+A checkpoint is the first encoder's model folder, with ner.json, decoders.safetensors and perhaps markdown/.
+"""
+
+from dataclasses import replace
+from pathlib import Path
+
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+
+from ner.config import EncoderConfig, OrderingConfig
+from ner.encoder.architecture import FAMILIES
+from ner.encoder.files import CheckpointFiles
+from ner.encoder.hardware import Hardware
+from ner.encoder.pretrained import Pretrained, load_pretrained
+from ner.encoder.weights import write_tensors
+from ner.messages import UserError, note, warn
+from ner.storage import check_format, write_json
+from ner.tasks.ordering.model import Decoders
+from ner.tasks.ordering.orderer import Orderer
+
+FORMAT = 1
+DECODERS, SECOND = "decoders.safetensors", "markdown"
+
+
+def save_orderer(orderer: Orderer, folder: Path, frozen: bool) -> None:
+    """`frozen` encoders are written once. The first comes last, as it marks the folder as complete."""
+    ours = {"layers": len(orderer.decoders.gap_layers), "max_lengths": [base.max_length for base in orderer.bases]}
+    write_json(folder / "ner.json", {"format": FORMAT, "task": "ordering", "ordering": ours})
+    write_tensors(folder / DECODERS, orderer.decoders.state_dict(), {"format": "pt"})
+    for base, place in reversed(list(zip(orderer.bases, (folder, folder / SECOND), strict=False))):
+        if not (frozen and (place / "model.safetensors").exists()):
+            base.save(place, {"architectures": [f"{FAMILIES[base.encoder.shape.family][1]}Model"]}, {})
+
+
+def load_orderer(name: str, hardware: Hardware, decoding: str | None = None) -> Orderer:
+    if decoding not in (None, "expected", "argmax"):
+        raise UserError(f"a checkpoint that orders notebooks decodes by expected or argmax, not {decoding!r}")
+    files = CheckpointFiles(name)
+    layers, lengths = _stored_shape(files)
+    bases = [
+        load_pretrained(own, EncoderConfig(max_length=length))[0]
+        for own, length in zip(_encoder_files(files, len(lengths)), lengths, strict=True)
+    ]
+    orderer = Orderer(bases, _new_decoders(bases, layers, 0.0), hardware, decoding or "expected")
+    _load_decoders(orderer, files)
+    return orderer
+
+
+def start_orderer(
+    encoder: EncoderConfig, settings: OrderingConfig, hardware: Hardware, second_revision: str | None
+) -> Orderer:
+    """From an earlier orderer, its encoders are taken, and its decoders too if they fit."""
+    files = CheckpointFiles(encoder.name, encoder.revision)
+    layers, lengths = _stored_shape(files) if files.json("ner.json").get("task") == "ordering" else (0, [0])
+    sources = _encoder_files(files, len(lengths))
+    if settings.markdown_encoder:
+        sources[1:] = [CheckpointFiles(settings.markdown_encoder, second_revision)]
+    bases = [load_pretrained(own, replace(encoder, name=own.name))[0] for own in sources]
+    orderer = Orderer(bases, _new_decoders(bases, settings.layers, settings.dropout), hardware)
+    if layers == settings.layers and not settings.markdown_encoder:
+        _load_decoders(orderer, files)
+        note(f"decoders: going on from those of {encoder.name}")
+    elif layers:
+        warn(f"the decoders of {encoder.name} do not fit ordering.layers or the second encoder, so they start afresh")
+    return orderer
+
+
+def _stored_shape(files: CheckpointFiles) -> tuple[int, list[int]]:
+    ours = files.json("ner.json")
+    if ours.get("task") != "ordering":
+        raise UserError(f"{files.name} does not order notebooks; train a model that does, with task: ordering")
+    check_format(ours, FORMAT, f"{files.name}/ner.json")
+    try:
+        return int(ours["ordering"]["layers"]), list(map(int, ours["ordering"]["max_lengths"]))
+    except (KeyError, TypeError, ValueError) as error:
+        raise UserError(f"{files.name}/ner.json is damaged ({error!r}); restore it") from error
+
+
+def _encoder_files(files: CheckpointFiles, count: int) -> list[CheckpointFiles]:
+    return [files, *(CheckpointFiles(files.name, files.revision, SECOND) for _ in range(count - 1))]
+
+
+def _new_decoders(bases: list[Pretrained], layers: int, dropout: float) -> Decoders:
+    return Decoders(bases[0].encoder.shape.width, bases[-1].encoder.shape.width, layers, dropout)
+
+
+def _load_decoders(orderer: Orderer, files: CheckpointFiles) -> None:
+    if not (path := files.find(DECODERS)):
+        raise UserError(f"{files.name} lacks {DECODERS}; the checkpoint is incomplete")
+    try:
+        orderer.decoders.load_state_dict(load_file(path))
+    except (SafetensorError, RuntimeError) as error:
+        raise UserError(f"{path} is damaged or fits another encoder ({error}); restore it") from error

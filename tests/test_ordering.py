@@ -1,0 +1,236 @@
+"""Notebook cell ordering: files, the model, decoding, the metric, and both ways to train."""
+
+import csv
+import itertools
+import json
+import random
+import subprocess
+import sys
+
+import nbformat
+import numpy as np
+import pytest
+import torch
+from helpers import ROOT, TINY_TRAINING, json_lines
+from safetensors.torch import load_file
+
+import ner
+from ner.data.source import Source
+from ner.messages import UserError
+from ner.tasks.ordering import cells as cell_encoding
+from ner.tasks.ordering.decoding import average, decode
+from ner.tasks.ordering.examples import with_repeats
+from ner.tasks.ordering.folders import read_collection, take_fold
+from ner.tasks.ordering.kendall import inversions, score_orders
+from ner.tasks.ordering.model import Decoders, Outputs, ordering_loss
+from ner.tasks.ordering.notebook import Notebook, parse_notebook
+from ner.tasks.ordering.orderer import Orderer
+
+TOPICS = ["Oslo", "London", "Paris", "Ada", "the", "of", "and", "in"]
+
+
+def notebook(*sources):
+    """A source that starts with # is markdown."""
+    cells = [
+        (nbformat.v4.new_markdown_cell if each[:1] == "#" else nbformat.v4.new_code_cell)(each) for each in sources
+    ]
+    return json.loads(json.dumps(nbformat.v4.new_notebook(cells=cells)))
+
+
+def lesson(seed):
+    topics = random.Random(seed).sample(TOPICS, 3 + seed % 4)
+    return notebook("# A title", *(text for topic in topics for text in (f"# {topic} {topic}", f"{topic} {topic} ( )")))
+
+
+def texts(content):
+    return [cell["source"] for cell in content["cells"]]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    root = tmp_path_factory.mktemp("notebooks")
+    for seed in range(100):
+        path = root / ("train" if seed < 90 else "test") / f"repository-{seed % 10}" / f"{seed}.ipynb"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(lesson(seed)))
+    return root
+
+
+def settings(folder, encoder, train=None, **ordering):
+    config = {"task": "ordering", "encoder": {"name": str(encoder), "dropout": 0}, "data": {"train": str(folder)}}
+    return config | {"train": TINY_TRAINING | (train or {}), "ordering": {"layers": 1, "dropout": 0} | ordering}
+
+
+@pytest.fixture(scope="module")
+def run(folder, checkpoint, tmp_path_factory):
+    out = tmp_path_factory.mktemp("ordering") / "run"
+    ner.train(settings(folder, checkpoint(), {"steps": 200, "eval_every": 200, "log_every": 50}), out)
+    return out
+
+
+def test_decoding_against_brute_force():
+    generator = np.random.default_rng(0)
+    for _ in range(50):
+        chances = generator.dirichlet(np.full(4, 0.5), size=3)  # of each cell's true gap
+        ranks = generator.permutation(3)
+        tables = (np.cumsum(chances, axis=1) - chances, chances, (ranks[:, None] < ranks).astype(float))
+        best = min(
+            itertools.product(range(4), repeat=3),
+            key=lambda gaps, chances=chances: (chances * abs(np.array(gaps)[:, None] - np.arange(4))).sum(),
+        )
+        for decoding, gaps in (("expected", best), ("argmax", chances.argmax(axis=1))):
+            assert decode(tables, decoding) == [[c for c in np.argsort(ranks) if gaps[c] == gap] for gap in range(4)]
+    assert average([[np.ones(1)], [np.zeros(1)]], [3, 1])[0].tolist() == [0.75]
+
+
+def test_tau_is_pooled_over_all_cells():
+    order = random.Random(0).sample(range(30), 30)
+    assert inversions(order) == sum(a > b for a, b in itertools.combinations(order, 2))
+    english, other = notebook("# the plot of it", "a", "b", "c", ""), notebook("# 这是图", "a")
+    scores = score_orders([parse_notebook(each, "", "") for each in (english, other)], [[1, 0, 4, 2, 3], [1, 0]])
+    assert scores["kendall_tau"] == pytest.approx(1 - 4 * 2 / (12 + 2))
+    assert (scores["english"]["kendall_tau"], scores["other"]["kendall_tau"]) == pytest.approx((2 / 3, -1))
+
+
+def test_notebooks_in_a_batch_do_not_see_each_other_and_markdown_has_no_position():
+    torch.manual_seed(0)
+    decoders, code, markdown = Decoders(8, 12, 2, 0.0), torch.randn(5, 8), torch.randn(6, 12)
+    together = decoders(code, [3, 0, 2], markdown, [2, 1, 3])
+    assert [tuple(each.before.shape) for each in together] == [(2, 4), (1, 1), (3, 3)]
+    (alone,) = decoders(code[3:], [2], markdown[3:].flip(0), [3])
+    for ours, theirs in zip(
+        together[2], (alone.before.flip(0), alone.inside.flip(0), alone.precedes.flip(0, 1)), strict=True
+    ):
+        assert torch.allclose(ours, theirs, atol=1e-5)
+
+
+def test_the_loss_is_the_mean_plus_shares_of_the_largest_and_the_sum():
+    gaps, ranks, sure = torch.tensor([1, 0]), torch.tensor([2, 0]), lambda *rows: 60.0 * torch.tensor(rows) - 30
+    outputs = Outputs(sure([0, 0], [0, 1]), sure([0, 1], [1, 0]), sure([1, 0], [1, 1]))
+    assert ordering_loss(outputs, gaps, ranks, 0.02, 0.1) < 1e-6
+    wrong = outputs._replace(before=sure([0, 1], [0, 1]))
+    assert ordering_loss(wrong, gaps, ranks, 0.02, 0.1).item() == pytest.approx(30 * (1 / 4 + 0.02 + 0.1))
+
+
+def test_large_notebooks_come_more_often_and_folds_keep_groups_whole():
+    sized = [parse_notebook(notebook(*["a"] * size), "", "") for size in (1, 4, 12)]
+    assert with_repeats(sized, 1) == [0, 1, 2, 2, 2] and with_repeats(sized, 0) == [0, 1, 2]
+    notebooks = [Notebook(str(number), [], str(number % 7)) for number in range(40)]
+    folds = [take_fold(notebooks, 3, fold, seed=0) for fold in range(3)]
+    assert sorted(int(each.name) for _, held in folds for each in held) == list(range(40))
+    assert all({each.group for each in kept}.isdisjoint(each.group for each in held) for kept, held in folds)
+
+
+def test_it_learns_and_evaluate_agrees(run, cli):
+    (report,) = json.loads((run / "results.json").read_text())["test"].values()
+    assert report["kendall_tau"] > 0.85 and report["notebooks"] == 10 and report["cut_cells"] == 0
+    assert json.loads(cli("evaluate", "--ckpt", run, "--json").out) == report
+    assert f"{report['kendall_tau']:.4f}" in cli("evaluate", "--ckpt", run, "--ensemble", run, "--weights", "3,1").out
+
+
+def test_the_order_of_the_markdown_cannot_leak(run):
+    orderer, content = ner.load(run), lesson(3)
+    content["cells"] += notebook("# same", "# same", "# other")["cells"]
+    expected = orderer.order(content)
+    for seed in range(5):
+        markdown = [cell for cell in content["cells"] if cell["cell_type"] == "markdown"]
+        cells = [cell for cell in content["cells"] if cell["cell_type"] == "code"]
+        for cell in random.Random(seed).sample(markdown, len(markdown)):
+            cells.insert(random.Random(cell["source"] + str(seed)).randrange(len(cells) + 1), cell)
+        assert orderer.order(content | {"cells": cells}) == expected
+    twins = [parse_notebook({"cells": [{"cell_type": "markdown", "source": str(n)}] * 2}, "", "") for n in range(200)]
+    assert 70 < sum(each.markdown == [0, 1] for each in twins) < 130
+
+
+def test_order_keeps_everything_in_both_versions(run, cli, write, tmp_path):
+    new = nbformat.from_dict(lesson(1))
+    new.metadata["kept"] = new.cells[1].metadata["kept"] = "é🙂"
+    new.cells[2].outputs = [nbformat.v4.new_output("stream", text="printed")]
+    new.cells += [nbformat.v4.new_raw_cell("raw"), nbformat.v4.new_markdown_cell(""), nbformat.v4.new_code_cell("")]
+    new.cells.append(nbformat.v4.new_code_cell(f"open({str(tmp_path / 'ran')!r}, 'w') " + "word " * 5000))
+    for version in (4, 3):
+        source = write(nbformat.writes(new, version), "in.ipynb")
+        assert "start of 1 long" in cli("order", "--ckpt", run, source, "--out", tmp_path / "out.ipynb").err
+        given, found = (json.loads(path.read_text()) for path in (source, tmp_path / "out.ipynb"))
+        nbformat.validate(nbformat.from_dict(found))
+        before, after = (each.get("worksheets", [each])[0].pop("cells") for each in (given, found))
+        assert given == found and sorted(map(json.dumps, before)) == sorted(map(json.dumps, after))
+        fixed = [[cell for cell in cells if cell["cell_type"] in ("code", "raw")] for cells in (before, after)]
+        assert fixed[0] == fixed[1] and not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("sources", [[], ["b", "a"], ["# b", "# a"], ["# only"]])
+def test_notebooks_without_code_or_markdown(run, sources):
+    assert sorted(texts(ner.load(run).order(notebook(*sources)))) == sorted(sources)
+
+
+def test_kaggle_s_layout(run, cli, write, tmp_path):
+    for name in ("train/one", "train/two", "test/three"):
+        kinds = {"c1": "code", "c2": "code", "m2": "markdown", "m1": "markdown"}
+        write(
+            json.dumps({"cell_type": kinds, "source": dict(zip(kinds, ["Oslo", "Ada", "", "# Oslo"], strict=True))}),
+            f"{name}.json",
+        )
+    write("id,cell_order\r\none,m1 c1 m2 c2\r\ntwo,c1 c2 m1 m2\r\n", "train_orders.csv")
+    write("id,ancestor_id,parent_id\none,a,\ntwo,a,one\n", "train_ancestors.csv")
+    one, two = read_collection(Source(str(tmp_path)), "train").notebooks
+    assert [cell.id for cell in one.cells] == ["m1", "c1", "m2", "c2"] and one.group == two.group == "a"
+    cli("order", "--ckpt", run, tmp_path / "test", "--out", tmp_path / "submission.csv")
+    (row,) = csv.DictReader((tmp_path / "submission.csv").read_text().splitlines())
+    assert row["id"] == "three" and sorted(row["cell_order"].split()) == sorted(kinds)
+    cli("order", "--ckpt", run, tmp_path / "train", "--out", tmp_path / "ordered")
+    nbformat.validate(nbformat.read(tmp_path / "ordered/two.ipynb", 4))
+    write("id,cell_order\none,m1 c1 m2 c2\ntwo,c1 c2 m1\n", "train_orders.csv")
+    with pytest.raises(UserError, match="two.json: train_orders.csv lists other cells"):
+        read_collection(Source(str(tmp_path)), "train")
+    assert read_collection(Source(str(tmp_path), skip_bad_rows=True), "train").skipped_rows == 1
+
+
+def test_chunks_and_recomputation_change_neither_vectors_nor_gradients(run, monkeypatch):
+    encoder = ner.load(run).bases[0].encoder.eval()
+    cells, results = [[0, *range(5, 5 + size), 2] for size in (3, 20, 1, 9, 20)], []
+    for tokens in (10_000, 24):
+        monkeypatch.setattr(cell_encoding, "CPU_CHUNK_TOKENS", tokens)
+        vectors = cell_encoding.encode_cells(encoder, cells, torch.device("cpu"))
+        results.append([vectors, *torch.autograd.grad((vectors**3).sum(), encoder.layers[0].up.weight)])
+    assert all(torch.allclose(a, b, atol=1e-4) for a, b in zip(*results, strict=True))
+
+
+def test_end_to_end_with_two_encoders_then_cached_from_that_run(folder, checkpoint, tmp_path, monkeypatch):
+    def second_weights(name):
+        return load_file(tmp_path / name / "best/markdown/model.safetensors")[
+            "roberta.encoder.layer.0.output.dense.weight"
+        ]
+
+    two = {"markdown_encoder": str(checkpoint("xlm-roberta")), "cached": False}
+    config = json.dumps(settings(folder, checkpoint("roberta"), {"steps": 4, "batch_size": 3}, **two))
+    (tmp_path / "config.yaml").write_text(config)
+    launch = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc_per_node", "2", ROOT / "train.py"]
+    subprocess.run([*launch, "--config", tmp_path / "config.yaml", "--out", tmp_path / "both"], check=True, timeout=300)
+    ner.train(json.loads(config), tmp_path / "whole")
+    logs = [json_lines((tmp_path / name / "metrics.jsonl").read_text())[:4] for name in ("both", "whole")]
+    assert [each["train_loss"] for each in logs[0]] == pytest.approx([each["train_loss"] for each in logs[1]], abs=1e-3)
+    original = load_file(checkpoint("xlm-roberta") / "model.safetensors")["roberta.encoder.layer.0.output.dense.weight"]
+    assert not torch.equal(second_weights("whole"), original)
+
+    cached = settings(folder, tmp_path / "whole", cache=str(tmp_path / "cache"), folds=3)
+    ner.train(cached, tmp_path / "first")
+    assert torch.equal(second_weights("first"), second_weights("whole"))
+    monkeypatch.setattr(Orderer, "vectors", None)  # another fold finds every vector in the cache
+    cached["ordering"]["fold"] = 1
+    assert ner.train(cached, tmp_path / "second")["dev"]["notebooks"] in (27, 36)
+
+
+def test_mistakes(run, trained, cli, write, tmp_path):
+    good = write(json.dumps(lesson(0)), "good.ipynb")
+    for arguments, message in [
+        (["order", "--ckpt", run, write("{", "a.ipynb")], "a.ipynb is not valid JSON"),
+        (["order", "--ckpt", run, write('{"cells": [{"source": 3}]}', "b.ipynb")], "b.ipynb: expected a notebook"),
+        (["order", "--ckpt", run, good, "--out", good], "also the input"),
+        (["order", "--ckpt", run, good, "--weights", "1,2"], "for each of the 1"),
+        (["order", "--ckpt", trained, good], "does not order notebooks"),
+        (["predict", "--ckpt", run, good], "use `ner order`"),
+        (["train", "--set", "task=ordering", "--out", tmp_path / "run"], "needs data.train"),
+        (["train", "--set", "task=ordering", "ordering.fold=2"], "below ordering.folds"),
+    ]:
+        assert message in cli(*arguments, status=2).err
