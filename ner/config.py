@@ -112,6 +112,16 @@ class ContinualConfig:
 
 
 @dataclass(frozen=True)
+class TeacherConfig:
+    ckpt: str | None = None
+    unlabelled: tuple[Source, ...] = ()
+    temperature: float = 1.0
+    confidence: float = 0.0
+    rename: dict[str, str | None] | None = None
+    labels: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class TrackingConfig:
     tensorboard: bool = False
     wandb: str | None = None
@@ -128,6 +138,7 @@ class Config:
     relations: RelationsConfig = RelationsConfig()
     ordering: OrderingConfig = OrderingConfig()
     continual: ContinualConfig = ContinualConfig()
+    teacher: TeacherConfig = TeacherConfig()
     tracking: TrackingConfig = TrackingConfig()
 
 
@@ -136,7 +147,7 @@ RANGES = {
         lambda value: value > 0,
         "encoder.layers train.steps train.epochs train.batch_size train.accumulation train.lr train.eval_every "
         "train.save_every train.log_every train.patience data.dev_fraction continual.replay_batch "
-        "relations.negatives relations.weight ordering.layers",
+        "relations.negatives relations.weight ordering.layers teacher.temperature",
     ),
     "at least 0": (
         lambda value: value >= 0,
@@ -148,11 +159,12 @@ RANGES = {
         lambda value: 0 <= value < 1,
         "encoder.dropout data.dev_fraction data.test_fraction ordering.dropout",
     ),
-    "from 0 to 1": (lambda value: 0 <= value <= 1, "train.lr_floor relations.threshold"),
+    "from 0 to 1": (lambda value: 0 <= value <= 1, "train.lr_floor relations.threshold teacher.confidence"),
     "from 0 to 2": (lambda value: 0 <= value <= 2, "ordering.size_power"),
     "at least 2": (lambda value: value >= 2, "ordering.folds"),
     "at least 8": (lambda value: value >= 8, "encoder.max_length"),
 }
+TASK_OF_SECTION = {"continual": "tagging", "teacher": "tagging", "relations": "relations", "ordering": "ordering"}
 
 
 class _Loader(yaml.SafeLoader):
@@ -212,6 +224,8 @@ def load_config(base: str | Path | Mapping[str, Any] | None, overrides: Mapping[
         _check_sections(config)
     except UserError as error:
         raise UserError(f"{_place(str(error), base, text, overrides or {})}{error}") from None
+    if config.teacher.ckpt and "train" not in (values.get("data") or {}):
+        return replace(config, data=replace(config.data, train=()))
     if config.task == "relations" and config.data.train == DataConfig().train:
         return replace(
             config, data=replace(config.data, train=(Source("sample-relations"), Source("sample-unrelated")))
@@ -247,7 +261,7 @@ def is_continual(config: Config) -> bool:
 def _check_sections(config: Config) -> None:
     """A setting that would be ignored is a mistake."""
     continual, data = config.continual, config.data
-    for section, task in (("continual", "tagging"), ("relations", "relations"), ("ordering", "ordering")):
+    for section, task in TASK_OF_SECTION.items():
         if config.task != task and getattr(config, section) != getattr(Config(), section):
             raise UserError(f"{section} is for task: {task}, and this task is {config.task}")
     if config.task == "relations" and (config.tagging.context or config.tagging.subwords != "first"):
@@ -256,6 +270,10 @@ def _check_sections(config: Config) -> None:
         raise UserError("tagging and train.score_train do not work with task: ordering; leave them out")
     if config.ordering.fold >= (config.ordering.folds or 1) or (config.ordering.folds and data.dev):
         raise UserError("ordering.fold counts from 0 to below ordering.folds, and takes the place of data.dev")
+    if config.teacher != TeacherConfig() and not (config.teacher.ckpt and config.teacher.unlabelled):
+        raise UserError("teacher needs both teacher.ckpt and teacher.unlabelled")
+    if config.teacher.ckpt and is_continual(config):
+        raise UserError("teacher does not work with continual, whose teacher is the stage before; see continual.distil")
     if continual != ContinualConfig() and not is_continual(config):
         raise UserError("continual needs continual.stages, or continual.after with data.train")
     if continual.stages and (data.train not in (DataConfig().train, ()) or data.dev or data.test):

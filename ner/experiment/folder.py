@@ -20,6 +20,7 @@ FREE_TO_CHANGE = (
     "continual.stages",
     "continual.after",
     "ordering.cache",
+    "teacher.unlabelled",
     "tracking.",
     "train.accumulation",
     "train.activation_checkpointing",
@@ -68,10 +69,12 @@ class RunFolder:
         resolved = load_config(self.config_path) if self.config_path.exists() else self.config()
         before, filled, now = (schema.flatten(schema.plain(each)) for each in (self.config(), resolved, config))
         fixed = (key for key in now if key not in FREE_TO_CHANGE and f"{key.partition('.')[0]}." not in FREE_TO_CHANGE)
-        differing = [key for key in fixed if now[key] not in (before[key], filled[key])]
-        changes = [f"{key} was {before[key]} and is now {now[key]}" for key in differing]
+        differing = [key for key in fixed if now[key] not in (before.get(key), filled.get(key))]
+        changes = [f"{key} was {before.get(key)} and is now {now[key]}" for key in differing]
         changes += [
-            f"the {role} data has changed" for role, was in self.record()["data"].items() if was != fingerprints[role]
+            f"the {role} data has changed"
+            for role, was in self.record()["data"].items()
+            if was != fingerprints.get(role)
         ]
         if changes:
             raise UserError(f"cannot resume {self.path}: {'; '.join(changes)}. Undo that, or choose another --out")

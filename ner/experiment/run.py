@@ -10,7 +10,7 @@ from ner.experiment import ordering, relations, tagging
 from ner.experiment.continual import run as continual
 from ner.experiment.fitting import Run
 from ner.experiment.folder import RunFolder
-from ner.experiment.splits import anchored
+from ner.experiment.splits import anchor, anchored
 from ner.messages import UserError, note
 from ner.storage import read_json
 from ner.training.distributed import joined_world
@@ -21,7 +21,8 @@ def run_experiment(config: Config, out: Path, resume: bool = False, overwrite: b
     if resume and overwrite:
         raise UserError("--resume and --overwrite contradict each other; give one")
     check_installed(config.tracking)
-    config, folder = replace(config, data=anchored(config.data)), RunFolder(out)
+    teacher = replace(config.teacher, unlabelled=tuple(map(anchor, config.teacher.unlabelled)))
+    config, folder = replace(config, data=anchored(config.data), teacher=teacher), RunFolder(out)
     hardware = choose_hardware(config.train.device, config.train.precision)
     keep_freed_memory()
     # Each of these modules has `load_data(config)`, whose result has `fingerprints()`, and `train(run, data)`.

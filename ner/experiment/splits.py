@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -26,11 +26,13 @@ class Splits:
     test: list[Corpus]
     read: list[Corpus]  # every source as it was read
     with_relations: bool = False  # whether they are part of what is learnt
+    unlabelled: list[Document] = field(default_factory=list)  # for a teacher
 
     def fingerprints(self) -> dict[str, str]:
         """Of the content, so that moving a file or changing its line ends is no change."""
         sets = {"train": self.train} | {"dev": [document for each in self.dev for document in each.documents]}
         sets["test"] = [document for each in self.test for document in each.documents]
+        sets |= {"unlabelled": self.unlabelled} if self.unlabelled else {}
         prints = {role: hashlib.sha256() for role in sets}
         for role, documents in sets.items():
             for document in documents:
@@ -85,8 +87,6 @@ def read_sources(
 
 def read_splits(settings: DataConfig) -> Splits:
     """Nothing is held out. Where dev or test is not given, a training source with splits of its own supplies it."""
-    if not settings.train:
-        raise UserError("data.train is empty; name a file or a corpus to train on")
     train = read_sources(settings.train, "train", settings.language)
     found = {}
     for role, given in (("dev", settings.dev), ("test", settings.test)):
@@ -95,25 +95,28 @@ def read_splits(settings: DataConfig) -> Splits:
         found[role] = read_sources(sources, role, settings.language)
     splits = Splits([document for each in train for document in each.documents], found["dev"], found["test"], [])
     splits.read = [*train, *splits.dev, *splits.test]
-    if not any(sentence.spans for document in splits.train for sentence in document.sentences):
+    if train and not any(sentence.spans for document in splits.train for sentence in document.sentences):
         raise UserError(f"{train[0].where} has no entities to learn from; see what was read with `ner inspect`")
     for corpus in train:
         mark_groups(corpus)
     return splits
 
 
-def load_splits(settings: DataConfig) -> Splits:
+def load_splits(settings: DataConfig, taught: bool = False) -> Splits:
+    """A run that is `taught` can do without training data."""
+    if not settings.train and (not taught or settings.test_fraction):
+        raise UserError("data.train is empty; name a file or a corpus to train on")
     splits = read_splits(settings)
     for role, sets, fraction in (
         ("test", splits.test, settings.test_fraction),
         ("dev", splits.dev, 0 if splits.dev else settings.dev_fraction),
     ):
-        if fraction:
+        if fraction and splits.train:
             splits.train, held = hold_out(splits.train, fraction, settings.seed)
             sets.append(Corpus(Source("held-out"), "held-out", f"the held-out {role} set", documents=held))
             count = sum(len(document.sentences) for document in held)
             note(f"{role}: held out {count:,} sentences of the training data (data.seed {settings.seed})")
-    if not any(corpus.type_counts() for corpus in splits.dev):
+    if splits.dev and not any(corpus.type_counts() for corpus in splits.dev):
         warn("the dev set has no entities, so it cannot choose a checkpoint, and the last one will be kept")
     return splits
 
@@ -123,7 +126,7 @@ def own_splits(run: RunFolder, needed: bool) -> Splits | None:
     settings = run.config().data
     try:
         with silenced():
-            splits = load_splits(settings)
+            splits = load_splits(settings, taught=bool(run.config().teacher.ckpt))
     except UserError as error:
         if needed:
             raise UserError(f"{error} (that is the run's own data; or name other data with --data)") from error

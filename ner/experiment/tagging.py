@@ -4,25 +4,32 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 
 from ner.config import Config
 from ner.data.compounds import keeps_compounds
+from ner.data.document import Document
+from ner.data.holdout import hold_out
+from ner.data.source import Corpus, Source
 from ner.experiment.evaluation import as_lines, check_types, score_test_set, validate
 from ner.experiment.fitting import Run, resolve
 from ner.experiment.splits import Splits, load_splits
+from ner.experiment.teaching import Teacher, read_unlabelled
 from ner.messages import note
 from ner.scoring.errors import TrainingText
 from ner.storage import write_text
 from ner.tasks.tagging.checkpoint import load_tagger, save_tagger, start_tagger
-from ner.tasks.tagging.examples import Example, collate, labels_for, types_in
+from ner.tasks.tagging.examples import Example, Lesson, collate, labels_for, types_in
 from ner.tasks.tagging.tagger import Tagger
+from ner.tasks.tagging.teacher import make_lesson
 from ner.training.order import Batches
 from ner.training.state import Progress
 
 
 def load_data(config: Config) -> Splits:
-    return load_splits(config.data)
+    splits = load_splits(config.data, taught=bool(config.teacher.ckpt))
+    return replace(splits, unlabelled=read_unlabelled(config, splits))
 
 
 def train(run: Run, splits: Splits) -> dict[str, Any]:
@@ -31,15 +38,42 @@ def train(run: Run, splits: Splits) -> dict[str, Any]:
 
 
 def _fit(run: Run, splits: Splits) -> Progress:
-    config = run.config
-    tagger = new_tagger(run, splits, types_in(splits.train))
-    examples = tagger.examples(splits.train)
+    config, teacher = run.config, Teacher(run) if splits.unlabelled else None
+    tagger = new_tagger(run, splits, types_in(splits.train) | (teacher.types if teacher else set()))
+    examples, lesson = (
+        _taught_examples(run, splits, tagger, teacher) if teacher else (tagger.examples(splits.train), None)
+    )
     describe(config.encoder.name, tagger, examples)
-    batches = Batches(examples, partial(collate, device=run.hardware.device), config.train.batch_size, config.seed)
+    batches = Batches(
+        examples, partial(collate, device=run.hardware.device, lesson=lesson), config.train.batch_size, config.seed
+    )
     settings = resolve(config.train, batches.steps_per_epoch, tagger.base.encoder.shape.width)
     run.begin(replace(config, train=settings), tagger.base.revision)
     on_dev = partial(validate, tagger, splits.dev, splits.train if settings.score_train else [], run.world)
     return run.fit(tagger.model, batches, settings, on_dev, partial(save_tagger, tagger))
+
+
+def _taught_examples(run: Run, splits: Splits, tagger: Tagger, teacher: Teacher) -> tuple[list[Example], Lesson]:
+    """Gold sentences have their labels, and the others the teacher's. Without a dev set, some of those serve as one."""
+    if not splits.train:
+        is_raw = any(document.text is not None for document in splits.unlabelled)
+        tagger.joins_compounds = teacher.record["joins_compounds"] if is_raw else keeps_compounds(splits.unlabelled)
+    documents = list(map(tagger.in_own_words, splits.unlabelled))
+    held: list[Document] = []
+    if not splits.dev:
+        documents, held = hold_out(documents, run.config.data.dev_fraction, run.config.data.seed)
+        note("dev: there is no gold, so dev F1 measures agreement with the teacher on held-out text")
+    run.begin(run.config, tagger.base.revision, teacher=teacher.record)
+    scores, taught = teacher.scores([*documents, *held]), sum(len(each.sentences) for each in documents)
+    if held:
+        rows = make_lesson(scores[taught:], teacher.labels, tagger.labels).probabilities
+        labelled = tagger.decode(held, [np.log(each + 1e-12) for each in rows if each is not None])
+        splits.dev = [Corpus(Source("teacher"), "teacher", "the teacher's labels", documents=labelled)]
+    # A type that only the teacher knows may lie unmarked in the gold.
+    annotated = frozenset(types_in(splits.train))
+    gold = tagger.examples([replace(document, annotated=annotated) for document in splits.train])
+    lesson = teacher.lesson(scores[:taught], tagger)
+    return gold + tagger.examples(documents, lesson), lesson
 
 
 def new_tagger(run: Run, splits: Splits, types: set[str]) -> Tagger:

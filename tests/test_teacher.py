@@ -1,0 +1,92 @@
+"""A student of a teacher's per-word probabilities."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from helpers import TINY_TRAINING, json_lines, words_of
+
+import ner
+from ner.tasks.tagging.teacher import make_lesson
+from ner.training import loop
+
+OURS = ["O", "B-PER", "I-PER"]
+
+
+def student(checkpoint, teacher, unlabelled="sample", train=None, data=None, **more):
+    config = {"encoder": {"name": str(checkpoint("roberta")), "dropout": 0}, "train": TINY_TRAINING | (train or {})}
+    return config | {"teacher": {"ckpt": str(teacher), "unlabelled": str(unlabelled)} | more, "data": data or {}}
+
+
+@pytest.mark.parametrize(
+    "tags", ["B-PER I-PER O B-PER", "I-PER I-PER O I-PER", "B-PER E-PER S-LOC S-PER", "I-PER E-PER O E-PER"]
+)
+def test_any_scheme_is_taught_as_iob2(tags):
+    theirs = sorted(set(tags.split()))
+    scores = np.log(np.eye(len(theirs), dtype=np.float32)[[theirs.index(tag) for tag in tags.split()]] + 1e-9)
+    (rows,) = make_lesson([scores], theirs, OURS).probabilities
+    assert np.allclose(rows, np.eye(3)[[1, 2, 0, 1]], atol=1e-6)
+
+
+def test_the_temperature_softens_and_the_filter_drops_doubtful_words():
+    scores = np.log(np.array([[0.9, 0.1], [0.4, 0.6]], dtype=np.float32))
+    (rows,) = make_lesson([scores], ["O", "B-PER"], OURS, temperature=2, confidence=0.7).probabilities
+    assert np.allclose(rows, [[0.75, 0.25, 0], [0, 0, 0]])
+
+
+def test_a_student_with_another_tokenizer_learns_from_plain_text_alone(trained, checkpoint, write, tmp_path):
+    text = write("\n".join(map(" ".join, words_of(ner.read("sample:train")))))
+    train = {"steps": 350, "eval_every": 350, "batch_size": 16, "log_every": 50}
+    results = ner.train(student(checkpoint, trained, text, train), tmp_path / "run")
+    assert results["config"]["data"]["train"] == [] and results["dev"]["micro"]["gold"] > 10
+    gold = ner.read("sample:train")
+    assert ner.score(gold, ner.load(tmp_path / "run").tag(words_of(gold)))["micro"]["f1"] > 0.6
+
+
+def test_labels_are_ignored_and_held_out_text_is_left_out(trained, checkpoint, write, tmp_path, capsys):
+    sentences, logs = words_of([*ner.read("sample:train")[:30], *ner.read("sample:test")[:2]]), []
+    for tag in ("O", "B-ODD"):
+        path = write("\n".join("".join(f"{word} {tag}\n" for word in words) for words in sentences))
+        config = student(
+            checkpoint,
+            trained,
+            path,
+            data={"train": {"path": "sample", "types": ["PER"]}},
+            rename={"LOC": "PLACE", "ORG": None},
+        )
+        ner.train(config, tmp_path / tag)
+        logs.append([each.get("train_loss") for each in json_lines((tmp_path / tag / "metrics.jsonl").read_text())])
+    assert logs[0] == logs[1] and "30 sentences (columns); left out 2" in capsys.readouterr().err
+    assert ner.load(tmp_path / "O").types == ["PER", "PLACE"]
+
+
+def test_resuming_needs_no_teacher(trained, checkpoint, cli, tmp_path, monkeypatch):
+    teacher = shutil.copytree(trained / "best", tmp_path / "teacher")
+    config = student(checkpoint, teacher, data={"train": None, "dev": "sample", "test": "sample"}, temperature=2)
+    whole = ner.train(config, tmp_path / "whole")
+    with monkeypatch.context() as patch, pytest.raises(TypeError):
+        patch.setattr(loop, "accumulate_gradients", None)
+        ner.train(config, tmp_path / "run")
+    shutil.rmtree(teacher)
+    assert ner.train(config, tmp_path / "run", resume=True)["test"] == whole["test"]
+    assert (tmp_path / "run/best/model.safetensors").read_bytes() == (
+        tmp_path / "whole/best/model.safetensors"
+    ).read_bytes()
+    assert (
+        json.loads(cli("evaluate", "--ckpt", tmp_path / "run", "--json").out)["micro"]
+        == whole["test"]["sample"]["micro"]
+    )
+
+
+def test_mistakes(trained, checkpoint, cli, tmp_path):
+    both = [f"teacher.ckpt={trained}", "teacher.unlabelled=sample", f"encoder.name={checkpoint()}"]
+    for flags, message in [
+        (both[:1], "needs both"),
+        ([*both, "teacher.rename={PERS: P}"], "did you mean 'PER'"),
+        ([*both, "data.dev=sample:train"], "no text for the teacher"),
+        ([*both, "task=relations"], "is for task: tagging"),
+        (["data.train=null"], "data.train is empty"),
+        ([*both, "--out", trained, "--overwrite"], "would overwrite"),
+    ]:
+        assert message in cli("train", "--out", tmp_path / "run", "--set", *flags, status=2).err
