@@ -222,9 +222,12 @@ def load_config(base: str | Path | Mapping[str, Any] | None, overrides: Mapping[
         config = schema.build(Config, values)
         _check_ranges(config)
         _check_sections(config)
+        names_data = "train" in (values.get("data") or {})
+        if config.continual.after and not (config.continual.stages or names_data):
+            raise UserError("continual.after needs the new data, as data.train or continual.stages")
     except UserError as error:
         raise UserError(f"{_place(str(error), base, text, overrides or {})}{error}") from None
-    if config.teacher.ckpt and "train" not in (values.get("data") or {}):
+    if config.teacher.ckpt and not names_data:
         return replace(config, data=replace(config.data, train=()))
     if config.task == "relations" and config.data.train == DataConfig().train:
         return replace(

@@ -2,6 +2,8 @@
 
 import json
 import string
+import subprocess
+import sys
 from collections import Counter
 from pathlib import Path
 
@@ -99,6 +101,15 @@ def edit_json(path, **changes):
 
 def json_lines(text):
     return [json.loads(line) for line in text.splitlines()]
+
+
+def losses(run):
+    return [each["train_loss"] for each in json_lines((run / "metrics.jsonl").read_text()) if "train_loss" in each]
+
+
+def torchrun(config, out):
+    launch = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc_per_node", "2", ROOT / "train.py"]
+    subprocess.run([*launch, "--config", config, "--out", out], check=True, timeout=300)
 
 
 def read(path, **options):

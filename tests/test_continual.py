@@ -2,13 +2,11 @@
 
 import json
 import shutil
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 import torch
-from helpers import ROOT, TINY_TRAINING, json_lines, words_of
+from helpers import TINY_TRAINING, json_lines, losses, torchrun, words_of
 from safetensors.torch import load_file
 from torch import nn
 
@@ -246,9 +244,47 @@ def test_a_later_file_keeps_to_the_earlier_split(checkpoint, write, tmp_path, ca
     plan = continual.load_data(load_config(config))
     (task,), said = plan.tasks, capsys.readouterr().err
     held = {int(each.text[4:]) for corpus in (*plan.earlier.devs, *plan.earlier.tests) for each in corpus.documents}
-    assert "1 was learnt" in said and f"left out {len(held)} documents" in said
+    assert "1 was learnt" in said
     assert held.isdisjoint(each.fields["id"] for each in task.train)
-    assert min(each.fields["id"] for each in (*task.dev.documents, *task.test.documents)) >= 50
+    assert {each.fields["id"] for each in (*task.dev.documents, *task.test.documents)} & set(range(50)) == held
+
+
+def test_old_text_stays_on_its_side_when_it_is_labelled_again_or_its_file_grows(checkpoint, write, tmp_path, capsys):
+    def documents(count, tags, name):
+        sentences = [[f"Ada{one} {tags[0]}\nOslo{two} {tags[1]}\n\n" for two in range(5)] for one in range(count)]
+        return str(write("".join("-DOCSTART- O\n\n" + "".join(each) for each in sentences), name))
+
+    own_test = str(write("Bob B-PER\nsang O\n", "test.txt"))
+    stages = [documents(10, ("B-PER", "O"), "first.txt"), {"train": "sample:dev", "test": own_test}]
+    ner.train(settings(checkpoint, stages, fisher_examples=0), tmp_path / "run")
+    earlier = load_carry(RunFolder(tmp_path / "run"))
+    tested = words_of(earlier.tests[0].documents)
+    old = words_of(ner.read(stages[0]))
+    for count in (10, 15, 30):
+        config = {"continual": {"stages": [[documents(count, ("O", "B-LOC"), "second.txt"), own_test]]}}
+        (task,) = load_tasks(load_config(config), earlier)
+        assert not [words for words in words_of(task.train) if words in (*tested, ["Bob", "sang"])]
+        assert sorted(words for words in words_of(task.test.documents) if words in old) == sorted(tested)
+
+
+def test_a_document_is_scored_only_on_what_it_is_annotated_for():
+    gold = Document([Sentence(["Ada", "Oslo"], [Span(0, 1, "PER")])], annotated=frozenset(["PER"]))
+    predicted = Document([Sentence(["Ada", "Oslo"], [Span(0, 1, "PER"), Span(1, 2, "LOC")])])
+    assert ner.score([gold], [predicted])["micro"]["f1"] == 1
+
+
+def test_what_a_later_run_inherits(checkpoint, tmp_path):
+    ner.train(
+        settings(checkpoint, STAGES[:1], fisher_examples=0, distil=3) | {"tagging": {"subwords": "all"}}, tmp_path / "a"
+    )
+    later = settings(checkpoint, STAGES[1:2], after=str(tmp_path / "a"), replay=0, fisher_examples=0)
+    config = ner.train(later | {"tagging": {"decoding": "argmax"}}, tmp_path / "b")["config"]
+    assert (
+        config["tagging"]
+        == vars(ner.load(tmp_path / "b").settings)
+        == {"subwords": "all", "decoding": "argmax", "context": 0}
+    )
+    assert config["continual"]["distil"] == 3 and not list((tmp_path / "b").rglob("memory.json"))
 
 
 def test_continuing_from_an_ordinary_run_or_any_tagger(trained, write, tmp_path, capsys):
@@ -282,18 +318,13 @@ def test_resuming_ends_with_the_same_bits(staged, checkpoint, tmp_path, monkeypa
     results = ner.train(settings(checkpoint, **EVERYTHING), tmp_path, resume=True)
     assert same_bits(weights(tmp_path), weights(staged))
     assert results["matrix"] == json.loads((staged / "results.json").read_text())["matrix"]
-    ours, theirs = (json_lines((run / "metrics.jsonl").read_text()) for run in (tmp_path, staged))
-    assert [each.get("train_loss") for each in ours] == [each.get("train_loss") for each in theirs]
+    assert losses(tmp_path) == losses(staged)
 
 
 def test_two_processes_give_the_result_of_one(staged, checkpoint, write, tmp_path):
     config = write(json.dumps(settings(checkpoint, **EVERYTHING)))
-    launch = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc_per_node", "2"]
-    subprocess.run([*launch, ROOT / "train.py", "--config", config, "--out", tmp_path / "run"], check=True, timeout=300)
-    ours, theirs = (json_lines((run / "metrics.jsonl").read_text()) for run in (tmp_path / "run", staged))
-    assert [each.get("train_loss", 0) for each in ours] == pytest.approx(
-        [each.get("train_loss", 0) for each in theirs], abs=1e-3
-    )
+    torchrun(config, tmp_path / "run")
+    assert losses(tmp_path / "run") == pytest.approx(losses(staged), abs=1e-3)
     ours, theirs = (load_carry(RunFolder(run)).fisher["classifier.weight"] for run in (tmp_path / "run", staged))
     assert torch.allclose(ours, theirs, rtol=0.02, atol=1e-3)
 
@@ -305,7 +336,8 @@ def test_mistakes(staged, checkpoint, cli, write, tmp_path):
         (["continual.stages=a.txt", "data.train=b.txt"], "takes the place of data.train"),
         (["continual.stages=nothing*"], "matches this pattern"),
         ([f"continual.after={staged}", "data.train={path: sample, types: LOC}"], "has learnt every one"),
-        ([f"continual.after={staged}", "--out", staged, "--overwrite"], "would overwrite"),
+        ([f"continual.after={staged}"], "needs the new data"),
+        ([f"continual.after={staged}", "data.train=sample", "--out", staged, "--overwrite"], "would overwrite"),
         (["continual.stages=sample", f"encoder.name={checkpoint()}", "--out", tmp_path / "mine"], "not part of a run"),
     ]:
         assert message in cli("train", "--out", tmp_path / "run", "--set", *flags, status=2).err

@@ -41,6 +41,11 @@ def article(name, marked, *relations):
         (["[Marie Curie PER], [Curie PER], [Pierre Curie PER]"], [["Marie Curie"], ["Curie"], ["Pierre Curie"]]),
         (["[Marie Curie PER], [Marie PER]"], [["Marie Curie"], ["Marie"]]),
         (["[Pierre Curie PER] and Mme [Curie PER]"], [["Pierre Curie"], ["Curie"]]),
+        (["[Martin King PER] Jr. and [Martin King PER] Sr."], [["Martin King"], ["Martin King"]]),
+        (
+            ["[Mr Smith PER], [محمد PER], [毛泽东 PER]"] * 2,
+            [["Mr Smith"], ["محمد"], ["毛泽东"] * 2, ["Mr Smith"], ["محمد"]],
+        ),
         (["[New York LOC] is not [York LOC]"], [["New York"], ["York"]]),
         (["[Curie PER]", "[Curie PER]"], [["Curie"], ["Curie"]]),
         (["[Bank of England ORG] (BoE). The [BoE ORG]", "[BoE ORG]"], [["Bank of England", "BoE"], ["BoE"]]),

@@ -4,14 +4,12 @@ import csv
 import itertools
 import json
 import random
-import subprocess
-import sys
 
 import nbformat
 import numpy as np
 import pytest
 import torch
-from helpers import ROOT, TINY_TRAINING, json_lines
+from helpers import TINY_TRAINING, losses, torchrun
 from safetensors.torch import load_file
 
 import ner
@@ -186,6 +184,16 @@ def test_kaggle_s_layout(run, cli, write, tmp_path):
     assert read_collection(Source(str(tmp_path), skip_bad_rows=True), "train").skipped_rows == 1
 
 
+def test_no_notebook_in_a_folder_is_passed_over(run, write, tmp_path):
+    for name in ("all/training/a", "all/plots/a", "all/plots/.ipynb_checkpoints/a", "elsewhere/b"):
+        write(json.dumps(lesson(0)), f"{name}.ipynb")
+    (tmp_path / "all/linked").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "all/plots/loop").symlink_to(tmp_path / "all")
+    found = read_collection(Source(str(tmp_path / "all")), "train").notebooks
+    assert [each.name for each in found] == ["linked/b", "plots/a", "training/a"]
+    assert nbformat.writes(ner.load(run).order(nbformat.read(tmp_path / "elsewhere/b.ipynb", 4)))
+
+
 def test_chunks_and_recomputation_change_neither_vectors_nor_gradients(run, monkeypatch):
     encoder = ner.load(run).bases[0].encoder.eval()
     cells, results = [[0, *range(5, 5 + size), 2] for size in (3, 20, 1, 9, 20)], []
@@ -205,11 +213,9 @@ def test_end_to_end_with_two_encoders_then_cached_from_that_run(folder, checkpoi
     two = {"markdown_encoder": str(checkpoint("xlm-roberta")), "cached": False}
     config = json.dumps(settings(folder, checkpoint("roberta"), {"steps": 4, "batch_size": 3}, **two))
     (tmp_path / "config.yaml").write_text(config)
-    launch = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc_per_node", "2", ROOT / "train.py"]
-    subprocess.run([*launch, "--config", tmp_path / "config.yaml", "--out", tmp_path / "both"], check=True, timeout=300)
+    torchrun(tmp_path / "config.yaml", tmp_path / "both")
     ner.train(json.loads(config), tmp_path / "whole")
-    logs = [json_lines((tmp_path / name / "metrics.jsonl").read_text())[:4] for name in ("both", "whole")]
-    assert [each["train_loss"] for each in logs[0]] == pytest.approx([each["train_loss"] for each in logs[1]], abs=1e-3)
+    assert losses(tmp_path / "both") == pytest.approx(losses(tmp_path / "whole"), abs=1e-3)
     original = load_file(checkpoint("xlm-roberta") / "model.safetensors")["roberta.encoder.layer.0.output.dense.weight"]
     assert not torch.equal(second_weights("whole"), original)
 

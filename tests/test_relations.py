@@ -1,13 +1,11 @@
 """Reading, proposing, classifying and scoring relations."""
 
 import json
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 import torch
-from helpers import ROOT, TINY_TRAINING, json_lines, read
+from helpers import TINY_TRAINING, json_lines, read, torchrun
 
 import ner
 from ner.data.document import Document, Relation, Sentence, Span
@@ -137,6 +135,27 @@ def test_a_run_learns_and_every_way_of_scoring_it_agrees(linked, cli, tmp_path):
     ]
 
 
+def test_a_tagger_does_not_pass_gold_relations_off_as_its_own(trained, cli, write, tmp_path):
+    gold = write(json.dumps(record([ADA, OSLO], (0, 1, "left"))))
+    cli("predict", "--ckpt", trained, gold, "--out", tmp_path / "found.jsonl")
+    printed = cli("score", gold, tmp_path / "found.jsonl", "--json")
+    assert "relations" not in json.loads(printed.out) and "says nothing of relations" in printed.err
+
+
+def test_false_relations_count_where_the_gold_has_none(linked, cli):
+    scores = json.loads(cli("evaluate", "--ckpt", linked, "--data", "sample-unrelated", "--json").out)["relations"]
+    assert scores["micro"]["gold"] == 0 < scores["micro"]["predicted"]
+    assert "relations" not in json.loads(cli("evaluate", "--ckpt", linked, "--data", "sample", "--json").out)
+
+
+def test_a_run_can_go_on_from_another_s_pair_head(linked, tmp_path):
+    config = {"task": "relations", "encoder": {"name": str(linked)}, "train": TINY_TRAINING | {"steps": 1, "lr": 1e-6}}
+    assert (
+        ner.train(config | {"data": {"dev": "sample-relations:train"}}, tmp_path)["dev"]["relations"]["micro"]["f1"]
+        > 0.8
+    )
+
+
 def test_the_report_shows_relations(linked, browser, cli, tmp_path):
     printed = cli("evaluate", "--ckpt", linked, "--report", tmp_path / "page.html").out
     browser.goto((tmp_path / "page.html").as_uri())
@@ -181,8 +200,7 @@ def test_symmetric_relations_and_those_out_of_reach(checkpoint, write, tmp_path)
 def test_two_processes_with_a_share_that_has_no_pairs(checkpoint, write, tmp_path):
     config = {"task": "relations", "encoder": {"name": str(checkpoint()), "dropout": 0}}
     config["train"] = TINY_TRAINING | {"batch_size": 2, "steps": 30, "eval_every": 30}
-    launch = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc_per_node", "2", ROOT / "train.py"]
-    subprocess.run([*launch, "--config", write(json.dumps(config)), "--out", tmp_path / "run"], check=True, timeout=300)
+    torchrun(write(json.dumps(config)), tmp_path / "run")
     results = json.loads((tmp_path / "run/results.json").read_text())
     gold = sum(len(each.all_relations) for each in ner.read("sample-relations:test"))
     assert results["test"]["sample-relations"]["relations"]["gold_entities"]["micro"]["gold"] == gold
@@ -194,6 +212,6 @@ def test_mistakes(linked, cli, tmp_path):
         (["task=relations", "relations.symmetric=born"], "did you mean 'born_in'"),
         (["relations.reach=5"], "is for task: relations"),
         (["task=relations", "tagging.context=128"], "do not work with"),
-        ([f"continual.after={linked}"], "not a plain tagger"),
+        ([f"continual.after={linked}", "data.train=sample"], "not a plain tagger"),
     ]:
         assert message in cli("train", "--out", tmp_path / "run", "--set", *flags, status=2).err

@@ -1,13 +1,15 @@
 """Format 1 of everything that users store, written out here. If a change breaks one of these, it needs a migration."""
 
 import json
+import math
 import shutil
+from dataclasses import replace
 
 import pytest
 import torch
 from helpers import LABELS, edit_json
 from safetensors import safe_open
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 
 import ner
 from ner.data.document import Document, Sentence, Span
@@ -17,6 +19,7 @@ from ner.experiment.continual.scores import summarise_stages
 from ner.experiment.folder import RunFolder
 from ner.experiment.splits import Splits
 from ner.messages import UserError
+from ner.tasks.ordering.orderer import Encoded
 from ner.training.state import Progress
 
 
@@ -72,7 +75,13 @@ def test_continual_state(write, tmp_path):
         "files": ["fisher.safetensors", "memory.json", "sets.json"],
         "method": {"ewc": 1, "replay": 2, "distil": 0},
     }
-    state |= {"stages": [stage], "learnt": ["ab"], "trained": ["fdee430d40bd57de"], "held": [], "log_size": 9}
+    state |= {
+        "stages": [stage],
+        "learnt": ["ab"],
+        "trained": ["fdee430d40bd57de"],
+        "held": {"0123456789abcdef": "test"},
+        "log_size": 9,
+    }
     for name, content in (
         ("state", state),
         ("memory", {"documents": [document]}),
@@ -85,3 +94,53 @@ def test_continual_state(write, tmp_path):
     assert carry.memory == [Document(words, "Ada", [Span(0, 3, "PER")], annotated=frozenset(["PER"]))]
     assert identities(carry.memory[0]) == carry.trained and carry.fisher["classifier.bias"].sum() == 3
     assert carry.tests[0].source.types == ("PER",) and summarise_stages(carry.stages, ["news"])["matrix"] == [[0.5]]
+
+
+def test_relations_checkpoint(checkpoint, tmp_path):
+    folder = shutil.copytree(checkpoint("bert", LABELS), tmp_path / "best")
+    ours = {"combinations": [["PER", "in", "LOC"]], "symmetric": [], "reach": 9, "threshold": 0.25}
+    (folder / "ner.json").write_text(json.dumps({"format": 1, "task": "relations", "relations": ours}))
+    shapes = {f"features.{at}.weight": (rows, 32) for at, rows in enumerate((2, 2, 22, 5))}
+    shapes |= {"norm.weight": (32,), "norm.bias": (32,), "mix.weight": (32, 256), "mix.bias": (32,)}
+    shapes |= {"classifier.weight": (1, 32), "classifier.bias": (1,)}
+    head = {f"pairs.{name}": wave(*shape) for name, shape in shapes.items()}
+    save_file(load_file(folder / "model.safetensors") | head, folder / "model.safetensors")
+    sentence = Sentence(["w"] * 6, [Span(0, 1, "LOC"), Span(4, 6, "PER")])
+    linked = replace(ner.load(folder).linker, threshold=0).link(sentence, wave(6, 32).numpy())
+    assert linked.relation_confidences == pytest.approx([0.877327], abs=1e-5)
+
+
+def test_ordering_checkpoint(checkpoint, tmp_path):
+    folder = shutil.copytree(checkpoint(), tmp_path / "best")
+    shutil.copytree(checkpoint("roberta"), folder / "markdown")
+    ours = {"format": 1, "task": "ordering", "ordering": {"layers": 1, "max_lengths": [20, 30]}}
+    (folder / "ner.json").write_text(json.dumps(ours))
+    attention = [f"{side}.{part}" for side in ("own", "other") for part in ("query", "key", "value", "output")]
+    norms = ["norm", "own.norm", "own.source_norm", "other.norm", "other.source_norm"]
+    shapes = {
+        f"{kind}_layers.0.{name}": (32, 32) for kind in ("gap", "markdown") for name in (*attention, "up", "down")
+    }
+    shapes |= {f"{kind}_layers.0.{name}": (32,) for kind in ("gap", "markdown") for name in norms}
+    shapes |= dict.fromkeys(
+        ["code.cell", "code.mean", "markdown.cell", "markdown.mean", "absolute", "relative"], (32, 32)
+    )
+    shapes |= {
+        "gaps": (32, 32, 2),
+        "gap_norm": (32,),
+        "markdown_norm": (32,),
+        "from_markdown": (128, 32),
+        "from_gaps": (64, 32),
+    }
+    weights = {f"{name}.weight": wave(*shape) for name, shape in shapes.items()}
+    save_file(
+        weights | {f"{name}.bias": wave(shape[0]) for name, shape in shapes.items()}, folder / "decoders.safetensors"
+    )
+    orderer = ner.load(folder)
+    assert [base.max_length for base in orderer.bases] == [20, 30]
+    tables = orderer.tables(Encoded(wave(2, 32), wave(3, 32).flip(1), 0))
+    assert [table[0, 1] for table in tables] == pytest.approx([0.759131, 0.679742, 0.433341], abs=1e-5)
+
+
+def wave(*shape):
+    """Weights that need no generator, so that the same file always means the same output."""
+    return 0.3 * (torch.arange(math.prod(shape), dtype=torch.float64) ** 1.5).sin().view(shape).float()

@@ -5,9 +5,10 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import TINY_TRAINING, json_lines, words_of
+from helpers import TINY_TRAINING, losses, torchrun, words_of
 
 import ner
+from ner.messages import UserError
 from ner.tasks.tagging.teacher import make_lesson
 from ner.training import loop
 
@@ -56,7 +57,7 @@ def test_labels_are_ignored_and_held_out_text_is_left_out(trained, checkpoint, w
             rename={"LOC": "PLACE", "ORG": None},
         )
         ner.train(config, tmp_path / tag)
-        logs.append([each.get("train_loss") for each in json_lines((tmp_path / tag / "metrics.jsonl").read_text())])
+        logs.append(losses(tmp_path / tag))
     assert logs[0] == logs[1] and "30 sentences (columns); left out 2" in capsys.readouterr().err
     assert ner.load(tmp_path / "O").types == ["PER", "PLACE"]
 
@@ -77,6 +78,27 @@ def test_resuming_needs_no_teacher(trained, checkpoint, cli, tmp_path, monkeypat
         json.loads(cli("evaluate", "--ckpt", tmp_path / "run", "--json").out)["micro"]
         == whole["test"]["sample"]["micro"]
     )
+
+
+def test_resuming_refuses_what_would_not_fit_the_saved_state(trained, checkpoint, tmp_path):
+    config = student(checkpoint, trained, rename={"PER": "A"}, confidence=1)
+    with pytest.raises(UserError, match="lower teacher.confidence"):
+        ner.train(config, tmp_path)
+    config["teacher"]["confidence"] = 0.5
+    ner.train(config, tmp_path, resume=True)
+    for changed, message in [
+        (config | {"data": {"dev_fraction": 0.2}}, "unlabelled data has changed"),
+        (student(checkpoint, trained, confidence=0.5), "teacher.rename.PER was A"),
+    ]:
+        with pytest.raises(UserError, match=message):
+            ner.train(changed, tmp_path, resume=True)
+
+
+def test_two_processes_give_the_result_of_one(trained, checkpoint, write, tmp_path):
+    config = student(checkpoint, trained, data={"train": "sample"})
+    torchrun(write(json.dumps(config)), tmp_path / "two")
+    ner.train(config, tmp_path / "one")
+    assert losses(tmp_path / "two") == pytest.approx(losses(tmp_path / "one"), abs=1e-3)
 
 
 def test_mistakes(trained, checkpoint, cli, tmp_path):

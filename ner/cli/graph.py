@@ -43,15 +43,18 @@ def _articles(options: Namespace) -> Iterator[Document]:
 
     seen: Counter[str] = Counter()
     for path in options.files or ["-"]:
-        before = seen.total()
+        count = 0
         for part in stream_articles(source_from(options, path)):
             if part.how.get("format", "text") != "text":
                 note(f"{part.where}: read as {part.how['format']}; if it is plain text, use --format text")
             warn_of_oddities(part, as_gold=False)
             for document in (each for each in part.documents if each.word_count):
-                ids = (str(value) for key, value in document.fields.items() if key.lower() == "id")
-                name = next(ids, f"{path}:{document.line or seen.total() - before + 1}")
+                count += 1
+                ids = (
+                    value for key, value in document.fields.items() if key.lower() == "id" and value not in (None, "")
+                )
+                name = str(next(ids, f"{path}:{document.line or count}"))
                 seen[name] += 1
                 yield replace(document, fields={"id": name if seen[name] == 1 else f"{name}#{seen[name]}"})
-        if seen.total() == before:
+        if not count:
             warn(f"{path}: found no text")

@@ -30,5 +30,6 @@ def score(options: Namespace) -> None:
 def compare(options: Namespace) -> None:
     from ner.experiment.comparison import compare_sides
 
-    for result in compare_sides(options.a, options.b, source_from(options), options.gold, options.test):
+    symmetric = listed(options.symmetric)
+    for result in compare_sides(options.a, options.b, source_from(options), options.gold, options.test, symmetric):
         print(as_json(result) if options.json else format_comparison(result))

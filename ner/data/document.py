@@ -99,6 +99,11 @@ class Document:
         return replace(self.with_sentences(sentences), text=text, ruined=self.ruined)
 
 
+def is_linked(documents: Iterable[Document]) -> bool:
+    """Whether they say anything of relations, if only that there are none."""
+    return any(document.linked or document.all_relations for document in documents)
+
+
 def in_characters(span: Span, sentence: Sentence) -> Span:
     assert sentence.offsets is not None
     return Span(sentence.offsets[span.start][0], sentence.offsets[span.end - 1][1], span.label)

@@ -54,14 +54,21 @@ def hold_out_together(
 
     `trained` holds the `identities` of documents that were trained on before. Nothing linked to them is held out.
     """
-    sets = [_divisible(each) if fraction else each for each, fraction in zip(sets, fractions, strict=True)]
+
+    def is_trained(document: Document) -> bool:
+        return bool(trained) and any(
+            key in trained for part in (document, *by_sentence(document)) for key in identities(part)
+        )
+
+    # A document that was trained on whole stays whole, since its sentences would not be recognised.
+    sets = [_divisible(each, trained) if fraction else each for each, fraction in zip(sets, fractions, strict=True)]
     documents = [document for each in sets for document in each]
     owner = [number for number, each in enumerate(sets) for _ in each]
     totals = [sum(len(document.sentences) for document in each) for each in sets]
     wanted = [max(1, round(part * total)) if part else 0 for part, total in zip(fractions, totals, strict=True)]
     sized = []
     for group in _groups(documents):
-        if not any(key in trained for index in group for key in identities(documents[index])):
+        if not any(is_trained(documents[index]) for index in group):
             sized.append((Counter(owner[index] for index in group for _ in documents[index].sentences), group))
     random.Random(seed).shuffle(sized)
     sized.sort(key=lambda pair: max(pair[0].total(), sum(wanted) / 10))
@@ -85,10 +92,10 @@ def identities(document: Document) -> list[str]:
     return [hashlib.sha256(key.encode(errors="surrogatepass")).hexdigest()[:16] for key in keys]
 
 
-def _divisible(documents: list[Document]) -> list[Document]:
+def _divisible(documents: list[Document], whole: Collection[str] = ()) -> list[Document]:
     if len(documents) >= ENOUGH_DOCUMENTS:
         return documents
-    return [part for document in documents for part in by_sentence(document)]
+    return [part for each in documents for part in ([each] if identities(each)[0] in whole else by_sentence(each))]
 
 
 def _groups(documents: list[Document]) -> list[list[int]]:

@@ -129,6 +129,8 @@ def _words_with_tags(rows: list[Row], words: str, tags: str, corpus: Corpus) -> 
         these, their = _list(record, words, line, corpus), _list(record, tags, line, corpus)
         if len(these) != len(their):
             raise corpus.error(line, f"{len(these)} words but {len(their)} tags; give each word one tag")
+        if record.get("relations"):
+            corpus.remark("relations beside tags, not read; give the entities as a list of spans", line)
         names = ["" if tag is None else str(tag).strip() for tag in their]
         tagged.append(Tagged(_words(these, line, corpus), names, [line] * len(these)))
     return [

@@ -1,6 +1,7 @@
 """Finding the predictions that `ner compare` is pointed at."""
 
 import glob
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,12 +11,14 @@ from ner.experiment.folder import RunFolder
 from ner.messages import UserError, suggest, warn
 from ner.scoring.compare import compare
 from ner.scoring.predictions import read_passages
-from ner.scoring.relations import has_relations
+from ner.scoring.relations import has_relations, undirected
 
 ANY_SET = ""  # a lone file does not say which test set it is for
 
 
-def compare_sides(first: str, second: str, options: Source, gold: str | None, test: str | None) -> list[dict[str, Any]]:
+def compare_sides(
+    first: str, second: str, options: Source, gold: str | None, test: str | None, symmetric: Sequence[str] = ()
+) -> list[dict[str, Any]]:
     """A comparison for each test set that every run on both sides has."""
     sides = [[_prediction_files(path) for path in _members(side)] for side in (first, second)]
     named = [files for side in sides for files in side if ANY_SET not in files]
@@ -31,7 +34,8 @@ def compare_sides(first: str, second: str, options: Source, gold: str | None, te
 
     def read(files: dict[str, Path], name: str) -> Any:
         separate = replace(options, path=gold) if gold and ANY_SET in files else None
-        return read_passages(replace(options, path=str(files.get(name) or files[ANY_SET])), separate)
+        passages = read_passages(replace(options, path=str(files.get(name) or files[ANY_SET])), separate)
+        return undirected(passages, symmetric, check=True)
 
     results = []
     for name in [test] if test else names:

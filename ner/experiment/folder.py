@@ -68,9 +68,11 @@ class RunFolder:
         # A setting may be as it was given, or as config.yaml resolved it.
         resolved = load_config(self.config_path) if self.config_path.exists() else self.config()
         before, filled, now = (schema.flatten(schema.plain(each)) for each in (self.config(), resolved, config))
-        fixed = (key for key in now if key not in FREE_TO_CHANGE and f"{key.partition('.')[0]}." not in FREE_TO_CHANGE)
-        differing = [key for key in fixed if now[key] not in (before.get(key), filled.get(key))]
-        changes = [f"{key} was {before.get(key)} and is now {now[key]}" for key in differing]
+        # Until a step is saved, the teacher's output can be put to other use.
+        free = FREE_TO_CHANGE + (() if self.state.exists() else ("teacher.confidence", "teacher.temperature"))
+        fixed = [key for key in before | now if key not in free and f"{key.partition('.')[0]}." not in free]
+        values = {key: [each.get(key, "not set") for each in (now, before, filled)] for key in fixed}
+        changes = [f"{key} was {old[0]} and is now {new}" for key, (new, *old) in values.items() if new not in old]
         changes += [
             f"the {role} data has changed"
             for role, was in self.record()["data"].items()

@@ -15,7 +15,7 @@ import torch
 from ner.config import Config, DataConfig
 from ner.data.source import Source
 from ner.experiment.fitting import Run, resolve
-from ner.experiment.folder import RunFolder
+from ner.experiment.folder import RunFolder, checkpoint_of
 from ner.experiment.order_scores import as_csv, evaluate_orders, report_orders
 from ner.messages import UserError, note, warn
 from ner.storage import write_text
@@ -109,6 +109,8 @@ def _fit(run: Run, splits: NotebookSplits) -> tuple[Progress, int]:
     config, ours = run.config, run.config.ordering
     torch.manual_seed(config.seed)
     second = run.folder.record()["second_revision"] if run.continuing else None
+    if ours.markdown_encoder:
+        ours = replace(ours, markdown_encoder=run.outside(checkpoint_of(ours.markdown_encoder), "the second encoder"))
     orderer = start_orderer(run.encoder(), ours, run.hardware, second)
     epoch = with_repeats(splits.train, ours.size_power)
     steps_per_epoch = math.ceil(len(epoch) / config.train.batch_size)

@@ -8,9 +8,12 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ner.config import Config, RelationsConfig
+from ner.config import Config, EncoderConfig, RelationsConfig
 from ner.data.document import Document, Sentence
 from ner.data.source import Corpus, Source
+from ner.encoder.architecture import read_architecture
+from ner.encoder.files import CheckpointFiles
+from ner.encoder.weights import StoredWeights
 from ner.experiment.evaluation import Evaluation, run_tagger
 from ner.experiment.extractor import Extractor
 from ner.experiment.fitting import Run, resolve
@@ -21,7 +24,7 @@ from ner.messages import UserError, note, suggest, warn
 from ner.scoring.passages import Passage, pair_up, pooled
 from ner.scoring.relations import relations_as_spans, undirected
 from ner.scoring.scores import strict_scores
-from ner.tasks.relations.linker import new_linker
+from ner.tasks.relations.linker import Linker, new_linker, take_weights
 from ner.tasks.relations.pairs import PairBatch, Pairs, Schema, collate_pairs
 from ner.tasks.tagging.examples import Example, collate, types_in
 from ner.tasks.tagging.model import TaggingBatch, tagging_loss
@@ -87,6 +90,7 @@ def _fit(run: Run, splits: Splits) -> Progress:
     seen = ((head.label, label, tail.label) for each in sentences for head, tail, label in each.relations)
     schema, width = Schema(seen, ours.symmetric, ours.reach), tagger.base.encoder.shape.width
     extractor = Extractor(tagger, new_linker(schema, width, 0.5, run.hardware))
+    _take_over_pair_head(run.encoder(), extractor.linker)
     tagged = tagger.examples(splits.train)
     describe(config.encoder.name, tagger, tagged)
     note(f"relations: {', '.join(schema.labels)}, in {len(schema.combinations)} combinations with entity types")
@@ -104,6 +108,18 @@ def _fit(run: Run, splits: Splits) -> Progress:
     run.begin(replace(config, train=settings), tagger.base.revision)
     on_dev = partial(validate, extractor, splits.dev, splits.train if settings.score_train else [], ours, run.world)
     return run.fit(JointModel(extractor, ours.weight), batches, settings, on_dev, extractor.save)
+
+
+def _take_over_pair_head(encoder: EncoderConfig, linker: Linker) -> None:
+    files = CheckpointFiles(encoder.name, encoder.revision)
+    if not (stored := files.json("ner.json").get("relations")):
+        return
+    old, new = Schema(stored["combinations"], (), 0), linker.schema
+    if (old.types, old.labels) == (new.types, new.labels):
+        take_weights(linker, StoredWeights(files, read_architecture(files.config, files.name).family))
+        note(f"relations: going on from the pair head of {encoder.name}")
+    else:
+        warn(f"{encoder.name} has other relations or types, so the pair head starts afresh")
 
 
 def validate(

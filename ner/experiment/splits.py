@@ -1,5 +1,6 @@
 """A config's sources to train, dev and test sets."""
 
+import glob
 import hashlib
 import json
 from collections import Counter
@@ -60,7 +61,7 @@ def anchor(source: Source) -> Source:
 def absolute(name: str) -> str:
     """A name that is no local path, such as one on the Hub, stays as it is."""
     path = Path(name).expanduser()
-    return str(path.absolute()) if path.exists() else name
+    return str(path.absolute()) if path.exists() or glob.glob(str(path)) else name
 
 
 def read_sources(

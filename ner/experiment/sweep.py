@@ -84,6 +84,8 @@ def summarise(cells: Sequence[Cell]) -> list[dict[str, Any]]:
         done = [cell.folder for cell in own if cell.folder.results.exists()]
         results = [read_json(folder.results) for folder in done]
         tests = {name: [each["test"][name] for each in results] for name in (results[0]["test"] if results else ())}
+        if results and "relations" in results[0]["dev"]:
+            tests = {name + " (entities)" * ("relations" not in each[0]): each for name, each in tests.items()}
         row = {"settings": own[0].settings, "folder": str(path), "seeds": len(done), "planned": len(own), "best": False}
         row |= {"dev": _spread([each["dev"] for each in results]), "test": {n: _spread(r) for n, r in tests.items()}}
         rows.append(row)

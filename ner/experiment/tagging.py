@@ -9,7 +9,6 @@ import torch
 
 from ner.config import Config
 from ner.data.compounds import keeps_compounds
-from ner.data.document import Document
 from ner.data.holdout import hold_out
 from ner.data.source import Corpus, Source
 from ner.experiment.evaluation import as_lines, check_types, score_test_set, validate
@@ -29,7 +28,12 @@ from ner.training.state import Progress
 
 def load_data(config: Config) -> Splits:
     splits = load_splits(config.data, taught=bool(config.teacher.ckpt))
-    return replace(splits, unlabelled=read_unlabelled(config, splits))
+    splits.unlabelled = read_unlabelled(config, splits)
+    if not splits.dev:
+        splits.unlabelled, held = hold_out(splits.unlabelled, config.data.dev_fraction, config.data.seed)
+        splits.dev = [Corpus(Source("teacher"), "teacher", "the teacher's labels", labelled=False, documents=held)]
+        note("dev: there is no gold, so dev F1 measures agreement with the teacher on held-out text")
+    return splits
 
 
 def train(run: Run, splits: Splits) -> dict[str, Any]:
@@ -54,21 +58,18 @@ def _fit(run: Run, splits: Splits) -> Progress:
 
 
 def _taught_examples(run: Run, splits: Splits, tagger: Tagger, teacher: Teacher) -> tuple[list[Example], Lesson]:
-    """Gold sentences have their labels, and the others the teacher's. Without a dev set, some of those serve as one."""
+    """Gold sentences have their labels, and the others the teacher's. So has a dev set without gold."""
     if not splits.train:
         is_raw = any(document.text is not None for document in splits.unlabelled)
         tagger.joins_compounds = teacher.record["joins_compounds"] if is_raw else keeps_compounds(splits.unlabelled)
     documents = list(map(tagger.in_own_words, splits.unlabelled))
-    held: list[Document] = []
-    if not splits.dev:
-        documents, held = hold_out(documents, run.config.data.dev_fraction, run.config.data.seed)
-        note("dev: there is no gold, so dev F1 measures agreement with the teacher on held-out text")
+    held = [tagger.in_own_words(each) for corpus in splits.dev if not corpus.labelled for each in corpus.documents]
     run.begin(run.config, tagger.base.revision, teacher=teacher.record)
     scores, taught = teacher.scores([*documents, *held]), sum(len(each.sentences) for each in documents)
     if held:
         rows = make_lesson(scores[taught:], teacher.labels, tagger.labels).probabilities
         labelled = tagger.decode(held, [np.log(each + 1e-12) for each in rows if each is not None])
-        splits.dev = [Corpus(Source("teacher"), "teacher", "the teacher's labels", documents=labelled)]
+        splits.dev[0].documents = [replace(document, annotated=None) for document in labelled]
     # A type that only the teacher knows may lie unmarked in the gold.
     annotated = frozenset(types_in(splits.train))
     gold = tagger.examples([replace(document, annotated=annotated) for document in splits.train])

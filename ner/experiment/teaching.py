@@ -68,6 +68,8 @@ class Teacher:
             raise UserError(f"teacher.rename: the teacher has no type {unknown[0]!r}; {suggest(unknown[0], known)}")
         self.labels = [f"{prefix}-{new}" if name and (new := options.renamed(name)) else "O" for prefix, name in tags]
         self.types = {label[2:] for label in self.labels if label != "O"}
+        if not self.types:
+            raise UserError("teacher.rename leaves the teacher no type to teach")
 
     def _describe(self) -> dict[str, Any]:
         return {"labels": self.tagger.labels, "joins_compounds": self.tagger.joins_compounds}

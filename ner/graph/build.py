@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from ner.data.document import Document, Span, in_characters
-from ner.graph.names import full_names, is_lone_name, key_of
+from ner.graph.names import full_names, identity
 from ner.messages import note
 
 EXCERPT = 600  # characters of a sentence that are quoted on either side of a relation
@@ -12,13 +12,13 @@ EXCERPT = 600  # characters of a sentence that are quoted on either side of a re
 
 def build_graph(documents: Iterable[Document], symmetric: Collection[str] = ()) -> dict[str, Any]:
     """Each document is named by its field `id`. An edge's confidence is that of its surest evidence."""
-    nodes: dict[tuple[str, str, int], dict[str, Any]] = {}
+    nodes: dict[tuple[str, str, str, int], dict[str, Any]] = {}
     edges: dict[tuple[str, str, str], dict[str, Any]] = {}
     loops = 0
     for number, document in enumerate(map(Document.with_text, documents), 1):
         text, source, node_of = document.text or "", str(document.fields["id"]), {}
         for span, name in full_names(text, document.entities).items():
-            key = (span.label, key_of(name), number if is_lone_name(name, span.label) else 0)
+            key = identity(text, span, name, number)
             node = nodes.setdefault(key, {"id": f"n{len(nodes)}", "name": name, "type": span.label, "mentions": []})
             node["mentions"].append({"document": source} | _placed(span, text))
             node_of[span] = node["id"]

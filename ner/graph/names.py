@@ -10,9 +10,11 @@ PERSON_TYPES = {"per", "pers", "person", "persons", "peop", "people"}
 SMALL_WORDS = {"a", "an", "and", "at", "de", "for", "in", "of", "on", "the", "to", "&"}
 ACRONYM = r"((?:[^\W\d_]\.?){2,10})"
 ACRONYM_AFTER, ACRONYM_BEFORE = re.compile(rf"\s*\(\s*{ACRONYM}\s*\)"), re.compile(rf"(?<![\w.]){ACRONYM}\s*\(\s*$")
-# These mark someone else of that family.
-RELATIVE_BEFORE = re.compile(r"\b(?:Mrs|Mme|Madame|Lady|Frau)\.?\s*$")
-RELATIVE_AFTER = re.compile(r",?\s*(?:Jr|Sr|Junior|Senior|II|III)\b")
+TITLE = re.compile(r"(?:Mr|Mrs|Ms|Miss|Mme|Madame|Dr|Prof|Professor|President|Sir|Lord|Lady|Herr|Frau)\.?\s+")
+# These tell one member of a family from another.
+RELATIVE_BEFORE = re.compile(r"\b(Mrs|Mme|Madame|Lady|Frau)\.?\s*$")
+RELATIVE_AFTER = re.compile(r",?\s*(Jr|Sr|Junior|Senior|II|III)\b")
+WHOLE_NAME_IN_A_WORD = re.compile("[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]{3,}")  # Japanese, Chinese and Korean
 
 
 def key_of(name: str) -> str:
@@ -20,9 +22,18 @@ def key_of(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name).casefold().split())
 
 
-def is_lone_name(name: str, label: str) -> bool:
-    """A person named by one word, whom another document's person of that name need not be."""
-    return label.casefold() in PERSON_TYPES and len(name.split()) == 1 and (name.lower() != name.upper())
+def identity(text: str, span: Span, name: str, document: int) -> tuple[str, str, str, int]:
+    """Mentions are one node if this is equal. `name` is the mention's full name."""
+    if span.label.casefold() not in PERSON_TYPES:
+        return span.label, key_of(name), "", 0
+    # Another document's person of the same one-word name need not be this one.
+    lone = len(TITLE.sub("", name).split()) == 1 and not WHOLE_NAME_IN_A_WORD.fullmatch(name)
+    return span.label, key_of(name), _relative(text, span), document if lone else 0
+
+
+def _relative(text: str, span: Span) -> str:
+    found = RELATIVE_AFTER.match(text, span.end) or RELATIVE_BEFORE.search(text[max(span.start - 12, 0) : span.start])
+    return found[1] if found else ""
 
 
 def full_names(text: str, entities: Sequence[Span]) -> dict[Span, str]:
@@ -43,8 +54,7 @@ def full_names(text: str, entities: Sequence[Span]) -> dict[Span, str]:
             (resolved[span],) = defined.values()
         elif len(people := bearers.get((span.label, key_of(name)), {})) == 1:
             ((key, first),) = people.items()
-            before = text[max(span.start - 12, 0) : span.start]
-            relative = RELATIVE_BEFORE.search(before) or RELATIVE_AFTER.match(text, span.end)
+            relative = _relative(text, span) or _relative(text, first)
             if first.start < span.start and key.split()[-1] == key_of(name) and not relative:
                 resolved[span] = names[first]
     return resolved

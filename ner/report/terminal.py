@@ -89,7 +89,7 @@ def matrix_rows(results: dict[str, Any]) -> list[list[str]]:
     """The union is of the tasks learnt so far."""
     rows = [["after stage", *results["tasks"], "union: micro", "macro", "weighted"]]
     for stage, scores in zip(results["stages"], results["matrix"], strict=True):
-        union = [stage["union"] and stage["union"][name]["f1"] for name in ("micro", "macro", "weighted")]
+        union = [stage["union"][name]["f1"] for name in ("micro", "macro", "weighted")]
         rows.append([stage["name"], *("-" if score is None else percent(score) for score in (*scores, *union))])
     return rows
 

@@ -22,6 +22,16 @@ def compare(first: Runs, second: Runs, of_relations: bool = False) -> dict[str, 
     _check_same_gold([*first, *second])
     if of_relations:
         first, second = (list(map(relations_as_spans, side)) for side in (first, second))
+        if (
+            len(
+                {
+                    tuple(frozenset(map(each.statement, each.gold_relations)) for each in run)
+                    for run in (*first, *second)
+                }
+            )
+            > 1
+        ):
+            raise UserError("the gold relations differ, or which of them are symmetric; name those with --symmetric")
     runs = [*first, *second]
     unit, units = units_of(runs[0])
     # All runs are resampled together, each in three cells of its own. That is what makes the bootstrap paired.

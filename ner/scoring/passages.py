@@ -13,6 +13,7 @@ from ner.data.document import (
     Sentence,
     Span,
     by_sentence,
+    is_linked,
     sentence_starts,
     share_out,
     share_out_relations,
@@ -30,7 +31,7 @@ class Passage(NamedTuple):
     gold: list[Span]
     predicted: list[Span]
     gold_relations: Sequence[Relation] = ()
-    predicted_relations: Sequence[Relation] | None = None  # None if the prediction is of entities alone
+    predicted_relations: Sequence[Relation] | None = None  # None if either side is of entities alone
 
     def mention(self, span: Span) -> str:
         if self.text is None:
@@ -51,13 +52,19 @@ class Passage(NamedTuple):
 
 
 def pair_up(gold: Sequence[Document], predicted: Sequence[Document], source: Source | None = None) -> list[Passage]:
-    """Types that the gold's `source` leaves out are left out of the prediction too."""
+    """Types that the gold's `source` leaves out, or a document is not annotated for, are not held against it."""
     in_words = all(document.text is None for documents in (gold, predicted) for document in documents)
-    linked = any(document.linked or document.all_relations for document in predicted)
+    linked = is_linked(gold) and is_linked(predicted)
     passages = list((_by_words if in_words else _by_characters)(gold, predicted, linked))
+    if any(document.annotated is not None for document in gold):
+        passages = [_annotated_only(each, gold[each.document].annotated) for each in passages]
     if source and (source.drop or source.types or None in (source.rename or {}).values()):
         return [_without_left_out(each, source) for each in passages]
     return passages
+
+
+def _annotated_only(passage: Passage, types: frozenset[str] | None) -> Passage:
+    return passage._replace(predicted=[span for span in passage.predicted if types is None or span.label in types])
 
 
 def _without_left_out(passage: Passage, source: Source) -> Passage:

@@ -6,12 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from ner.data.corpora import read_corpus, relabel, warn_of_oddities
-from ner.data.document import Document, Relation, Sentence, Span
+from ner.data.document import Document, Relation, Sentence, Span, is_linked
 from ner.data.records import PREDICTED
 from ner.data.source import Corpus, Source
 from ner.data.textfile import read_text
 from ner.data.writers import to_record
-from ner.messages import UserError, silenced
+from ner.messages import UserError, note, silenced
 from ner.scoring.passages import Passage, pair_up
 from ner.scoring.relations import undirected
 from ner.scoring.scores import warn_of_unknown_types
@@ -25,13 +25,15 @@ def prediction_lines(
     gold: Sequence[Document], predicted: Sequence[Document], source: Source, symmetric: Sequence[str] = ()
 ) -> Iterator[str]:
     """A line a document, as `ner predict` writes it, plus the gold and the words' offsets."""
-    kept = Source("", drop=tuple({s.label for each in predicted for s in each.spans if not source.renamed(s.label)}))
+    linked = is_linked(gold)
     for ours, theirs in zip((document.with_text() for document in gold), predicted, strict=True):
         theirs = replace(theirs, sentences=list(map(replace, theirs.sentences)))
-        relabel(theirs, kept)
+        labels = {span.label for span in theirs.spans}
+        scored = filter(source.renamed, labels if ours.annotated is None else labels & ours.annotated)
+        relabel(theirs, Source("", drop=tuple(labels - set(scored))))
         found, words = to_record(theirs), [sentence.offsets for sentence in ours.sentences]
         record = {"format": FORMAT, "text": ours.text, "entities": found["entities"], "gold": ours.entities}
-        if theirs.linked:
+        if linked and theirs.linked:
             record |= {"relations": found["relations"], "gold_relations": ours.relations, "symmetric": symmetric}
         yield json.dumps(record | {"offsets": words}) + "\n"
 
@@ -50,6 +52,7 @@ def _read_predictions(path: Path, source: Source) -> list[Passage]:
             gold.append(Document(sentences, text, [Span(*span) for span in record["gold"]]))
             gold[-1].relations = [Relation(Span(*a), Span(*b), name) for a, b, name in record.get("gold_relations", [])]
             links = [Relation(spans[r["head"]], spans[r["tail"]], r["label"]) for r in record.get("relations", [])]
+            gold[-1].linked = "gold_relations" in record
             symmetric = record.get("symmetric", [])
         except (ValueError, LookupError, TypeError) as error:
             raise UserError(f"{path}, line {number}: not a line of a run's predictions; restore the file") from error
@@ -83,6 +86,8 @@ def read_passages(source: Source, gold: Source | None = None, column: str | None
         warn_of_oddities(corpus, as_gold=corpus is ours)
     if set(theirs.type_counts()) - set(ours.type_counts()):
         warn_of_unknown_types(ours.where, ours.type_counts(), theirs.type_counts(), "the prediction")
+    if any(document.all_relations for document in ours.documents) and not is_linked(theirs.documents):
+        note("the prediction says nothing of relations, so the gold's are not scored")
     return pair_up(ours.documents, theirs.documents, ours.source)
 
 

@@ -9,8 +9,7 @@ from ner.scoring.passages import Passage
 
 
 def has_relations(passages: Sequence[Passage]) -> bool:
-    """Whether there is anything to score: the gold has some, and the prediction looked for them."""
-    return any(each.gold_relations and each.predicted_relations is not None for each in passages)
+    return any(each.predicted_relations is not None for each in passages)
 
 
 def undirected(passages: list[Passage], symmetric: Sequence[str], check: bool = False) -> list[Passage]:

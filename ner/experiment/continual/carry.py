@@ -27,8 +27,8 @@ class Carry:
     method: dict[str, Any] = field(default_factory=dict)  # the settings that a later run inherits
     stages: list[dict[str, Any]] = field(default_factory=list)  # the record of each so far
     learnt: list[str] = field(default_factory=list)  # fingerprints of their training data
-    trained: list[str] = field(default_factory=list)  # identities of the documents on either side of the split
-    held: list[str] = field(default_factory=list)
+    trained: list[str] = field(default_factory=list)  # identities of the documents that were trained on
+    held: dict[str, str] = field(default_factory=dict)  # those of the others, each to "dev" or "test"
     log_size: int = 0
     fisher: Fisher = field(default_factory=dict)
     memory: list[Document] = field(default_factory=list)

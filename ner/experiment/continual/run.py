@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ner.config import Config, ContinualConfig
+from ner.config import Config, ContinualConfig, EncoderConfig
 from ner.experiment.continual.carry import Carry, clear_superseded, finished_stages, load_carry, save_carry
 from ner.experiment.continual.scores import Scorer, summarise_stages
 from ner.experiment.continual.stage import consolidate, train_stage, with_sides
@@ -21,6 +21,7 @@ from ner.scoring.errors import TrainingText
 from ner.scoring.scores import strict_scores
 from ner.storage import write_text
 from ner.tasks.tagging.checkpoint import load_tagger, save_tagger
+from ner.tasks.tagging.tagger import Tagger
 from ner.training.log import StageStart
 from ner.training.state import Progress
 
@@ -42,6 +43,8 @@ def load_data(config: Config) -> Plan:
     run = run_of(after) if after else None
     if run and not run.results.exists():
         raise UserError(f"{run.path} has not finished; finish it with --resume before you continue from it")
+    if after and config.encoder.name != EncoderConfig.name:
+        note(f"the encoder is that of {after}, so encoder.name is not used")
     if after and task_of(checkpoint_of(after)) != "tagging":
         raise UserError(
             f"{after} is not a plain tagger, and stages would lose the rest; train a new run from it instead"
@@ -76,12 +79,10 @@ def train(run: Run, plan: Plan) -> dict[str, Any]:
         waiting = [task for group in groups[start.number - first :] for task in group]
         carry, scorer = _run_stage(run, carry, tasks, waiting, start, method, trains=tasks[0] is not plan.adopted)
     if not scorer:  # stopped after the last stage
-        run.begin(replace(run.config, continual=_filled(given, method)), None)
+        scorer = Scorer(load_tagger(str(carry.checkpoint), run.hardware), run.world)
+        _begin(run, method, [], scorer.tagger)
         run.world.lead(partial(clear_superseded, run.folder))
-        scorer, run.trained_at = (
-            Scorer(load_tagger(str(carry.checkpoint), run.hardware), run.world),
-            time.perf_counter(),
-        )
+        run.trained_at = time.perf_counter()
     return _conclude(run, plan, carry, scorer)
 
 
@@ -99,8 +100,16 @@ def _method(given: ContinualConfig, earlier: Carry) -> ContinualConfig:
     return method
 
 
-def _filled(given: ContinualConfig, method: ContinualConfig) -> ContinualConfig:
-    return given if given.baseline else replace(given, ewc=method.ewc, replay=method.replay, distil=method.distil)
+def _begin(run: Run, method: ContinualConfig, names: list[str], tagger: Tagger) -> None:
+    """The resolved config shows what was inherited."""
+    continual = replace(run.config.continual, **_inheritable(method))
+    run.begin(
+        replace(run.config, continual=continual, tagging=tagger.settings), tagger.base.revision, stage_names=names
+    )
+
+
+def _inheritable(method: ContinualConfig) -> dict[str, Any]:
+    return {} if method.baseline else {key: getattr(method, key) for key in DEFAULT_METHOD}
 
 
 def _run_stage(
@@ -112,17 +121,14 @@ def _run_stage(
     method: ContinualConfig,
     trains: bool,
 ) -> tuple[Carry, Scorer]:
-    def begin(revision: str | None) -> None:
-        names = [task.name for task in (*tasks, *waiting)]
-        run.begin(replace(run.config, continual=_filled(run.config.continual, method)), revision, stage_names=names)
-
+    begin = partial(_begin, run, method, [task.name for task in (*tasks, *waiting)])
     folder = run.folder.stages / str(start.number)
     if trains:
         progress = train_stage(run, carry, tasks, start, method, begin)
         tagger = load_tagger(str(folder / "best"), run.hardware)
     else:
         progress, tagger = Progress(), load_tagger(str(carry.checkpoint), run.hardware)
-        begin(None)
+        begin(tagger)
         run.world.lead(partial(save_tagger, tagger, folder / "best"))
 
     carry = consolidate(run, carry, tagger, tasks, start.number, method)
@@ -134,13 +140,13 @@ def _run_stage(
         "tasks": [task.name for task in tasks],
         "f1": f1,
     }
-    record |= {"union": strict_scores(scorer.union(carry.tests).passages) if carry.tests else None}
+    record |= {"union": strict_scores(scorer.union(carry.tests).passages)}
     record |= {"steps": progress.step, "best_step": progress.best_step, "seconds": round(progress.seconds, 1)}
     note("test F1: " + ", ".join(f"{name} {value:.4f}" for name, value in f1.items()))
     carry = replace(
         carry,
         checkpoint=str(folder / "best"),
-        method={key: getattr(method, key) for key in DEFAULT_METHOD},
+        method=_inheritable(method),
         stages=[*carry.stages, record | {"dev": progress.best_report}],
         log_size=progress.log_size,
     )

@@ -58,13 +58,14 @@ def _text_of(corpus: Corpus) -> object:
 def _joined(first: Document, second: Document) -> Document:
     pairs = zip(first.sentences, second.sentences, strict=True)
     sentences = [replace(ours, spans=sorted(ours.spans + theirs.spans)) for ours, theirs in pairs]
-    return replace(first, sentences=sentences, entities=sorted(first.entities + second.entities))
+    annotated = first.annotated and second.annotated and first.annotated | second.annotated
+    return replace(first, sentences=sentences, entities=sorted(first.entities + second.entities), annotated=annotated)
 
 
 def summarise_stages(stages: list[dict[str, Any]], tasks: list[str]) -> dict[str, Any]:
     """The part of results.json that only a continual run has."""
     matrix = [[stage["f1"].get(name) for name in tasks] for stage in stages]
     learnt_at = [next(row for row, stage in enumerate(stages) if name in stage["tasks"]) for name in tasks]
-    over_stages = fmean(stage["union"]["micro"]["f1"] for stage in stages if stage["union"])
+    over_stages = fmean(stage["union"]["micro"]["f1"] for stage in stages)
     summary = summarise_matrix(matrix, learnt_at) | {"average_over_stages": over_stages}
     return {"tasks": tasks, "matrix": matrix} | summary | {"stages": stages}

@@ -34,9 +34,9 @@ def train_stage(
     tasks: list[Task],
     start: StageStart,
     method: ContinualConfig,
-    begin: Callable[[str | None], None],
+    begin: Callable[[Tagger], None],
 ) -> Progress:
-    """The checkpoint is chosen on the stage's own dev set, as the older data may be gone. `begin` gets the revision."""
+    """The checkpoint is chosen on the stage's own dev set, as the older data may be gone."""
     config, seed = run.config, dropout_seed(run.config.seed, start.number, 0)
     documents = [document for task in tasks for document in task.train]
     previous = load_tagger(carry.checkpoint, run.hardware, _names(run, carry)) if carry.checkpoint else None
@@ -64,7 +64,7 @@ def train_stage(
     settings = resolve(settings, batches.steps_per_epoch, tagger.base.encoder.shape.width)
     penalty = Penalty(tagger.model, carry.fisher, method.ewc) if method.ewc and carry.fisher else None
 
-    begin(tagger.base.revision)
+    begin(tagger)
     on_dev = partial(
         validate, tagger, [task.dev for task in tasks], documents if settings.score_train else [], run.world
     )
@@ -86,8 +86,10 @@ def _start(run: Run, carry: Carry, previous: Tagger | None, documents: list[Docu
         return tagger
     encoder = replace(run.config.encoder, name=str(carry.checkpoint), revision=None, labels=_names(run, carry))
     encoder = replace(encoder, max_length=min(encoder.max_length, previous.base.max_length))
-    settings = previous.settings if run.config.tagging == TaggingConfig() else run.config.tagging
-    tagger = start_tagger(encoder, settings, labels, run.hardware)
+    changed = {key: value for key, value in vars(run.config.tagging).items() if value != getattr(TaggingConfig, key)}
+    if other_scheme := [label for label in previous.labels if label not in labels]:
+        note(f"stages tag in IOB2, so {', '.join(other_scheme)} give way to B- and I-")
+    tagger = start_tagger(encoder, replace(previous.settings, **changed), labels, run.hardware)
     tagger.joins_compounds = previous.joins_compounds
     return tagger
 
@@ -96,7 +98,7 @@ def consolidate(
     run: Run, carry: Carry, tagger: Tagger, tasks: list[Task], number: int, method: ContinualConfig
 ) -> Carry:
     """Add the tasks that `tagger` has just learnt: their Fisher, their memory, and their dev and test sets."""
-    seed, fisher, memory = dropout_seed(run.config.seed, number, 1), carry.fisher, carry.memory
+    seed, fisher, memory = dropout_seed(run.config.seed, number, 1), carry.fisher, carry.memory if method.replay else []
     documents = [tagger.in_own_words(document) for task in tasks for document in task.train]
     if method.fisher_examples:
         examples = tagger.examples(documents)
@@ -109,13 +111,14 @@ def consolidate(
         kept = choose_memory([types_in([each]) for each in sentences], method.replay, seed)
         memory = [*memory, *(sentences[index] for index in kept)]
     devs = [*carry.devs, *(task.dev for task in tasks)]
-    tests = [*carry.tests, *(task.test for task in tasks if task.test.documents)]
+    tests = [*carry.tests, *(task.test for task in tasks)]
     return replace(with_sides(carry, tasks), fisher=fisher, memory=memory, devs=devs, tests=tests)
 
 
 def with_sides(carry: Carry, tasks: list[Task]) -> Carry:
     """Knowing which texts and groups fell on which side lets a later run keep to that without the data."""
     trained = {key for task in tasks for document in task.train for key in identities(document)}
-    held = {key for task in tasks for document in task.held for key in identities(document)}
+    sets = [(role, each) for task in tasks for role, each in (("dev", task.dev), ("test", task.test))]
+    held = {key: role for role, each in sets for document in each.documents for key in identities(document)}
     learnt = [*carry.learnt, *(task.fingerprint for task in tasks)]
-    return replace(carry, learnt=learnt, trained=sorted({*carry.trained, *trained}), held=sorted({*carry.held, *held}))
+    return replace(carry, learnt=learnt, trained=sorted({*carry.trained, *trained}), held=held | carry.held)

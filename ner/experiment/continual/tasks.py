@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ner.config import Config, DataConfig, Stage
 from ner.data.corpora import WELL_KNOWN, default_name, locate, with_split
-from ner.data.document import Document
+from ner.data.document import Document, by_sentence
 from ner.data.formats import folder_entries
 from ner.data.holdout import hold_out_together, identities
 from ner.data.source import Corpus, standard_split
@@ -30,7 +30,6 @@ class Task:
     train: list[Document]  # each knows which types it is annotated for
     dev: Corpus
     test: Corpus
-    held: list[Document]  # those of dev and test that came out of the training data
     read: list[Corpus]
 
 
@@ -83,12 +82,11 @@ def load_tasks(config: Config, earlier: Carry) -> list[Task]:
             continue
         mark_annotated(splits, len(stage.train))
         names.append(distinct_name(name, names))
-        _leave_out_held(splits, names[-1], set(earlier.held))
         new.append((names[-1], fingerprint, splits))
     if not new:
         raise UserError(f"{config.continual.after} has learnt every one of these stages; name some new data")
-    held = _hold_out([(name, splits) for name, _, splits in new], data, set(earlier.trained))
-    return [as_task(*each, own) for each, own in zip(new, held, strict=True)]
+    _hold_out([(name, splits) for name, _, splits in new], data, earlier)
+    return [as_task(*each) for each in new]
 
 
 def task_of_run(run: RunFolder) -> Task | None:
@@ -98,9 +96,10 @@ def task_of_run(run: RunFolder) -> Task | None:
         return None
     mark_annotated(splits, 0)
     whole = [document for corpus in splits.read[: len(settings.train)] for document in corpus.documents]
-    held = [each for corpus in (*splits.dev, *splits.test) if corpus.name == "held-out" for each in corpus.documents]
-    name = distinct_name(splits.read[0].name, [])
-    return as_task(name, Splits(whole, [], [], []).fingerprints()["train"], splits, held)
+    if not splits.test:
+        note(f"{run.path} has no test set, so what is forgotten of it is measured on its dev set")
+        splits.test = splits.dev
+    return as_task(distinct_name(splits.read[0].name, []), Splits(whole, [], [], []).fingerprints()["train"], splits)
 
 
 def distinct_name(wanted: str, taken: list[str]) -> str:
@@ -121,40 +120,58 @@ def mark_annotated(splits: Splits, sources: int) -> None:
             document.annotated = frozenset(corpus.source.types)
 
 
-def _leave_out_held(splits: Splits, name: str, held: set[str]) -> None:
-    fresh = [document for document in splits.train if held.isdisjoint(identities(document))]
-    if repeated := len(splits.train) - len(fresh):
-        warn(f"{name}: left out {repeated:,} documents whose text or group an earlier stage holds out for scoring")
-    if not types_in(fresh):
-        raise UserError(f"{name} has nothing to learn from that an earlier stage does not hold out; name other data")
-    splits.train = fresh
-
-
-def _hold_out(stages: list[tuple[str, Splits]], data: DataConfig, trained: set[str]) -> list[list[Document]]:
-    everything: list[list[Document]] = [[] for _ in stages]
+def _hold_out(stages: list[tuple[str, Splits]], data: DataConfig, earlier: Carry) -> None:
+    """What an earlier run scores on is on that side again. The rest of each share is drawn for all stages together."""
+    tied = [_take_held(splits, name, earlier.held) for name, splits in stages]
     for role, fraction in (("test", data.test_fraction or TEST_FRACTION), ("dev", data.dev_fraction)):
-        fractions = [0.0 if getattr(splits, role) else fraction for _, splits in stages]
-        sides = hold_out_together([splits.train for _, splits in stages], fractions, data.seed, trained)
-        for (name, splits), (kept, held), own, wanted in zip(stages, sides, everything, fractions, strict=True):
-            if wanted and not held:
+        fractions = []
+        for (_, splits), own in zip(stages, tied, strict=True):
+            missing = fraction - (1 - fraction) * _size(own[role]) / _size(splits.train)
+            fractions.append(0.0 if getattr(splits, role) else max(missing, 0.0))
+        sides = hold_out_together([splits.train for _, splits in stages], fractions, data.seed, set(earlier.trained))
+        for (name, splits), (kept, drawn), own in zip(stages, sides, tied, strict=True):
+            held = own[role] + drawn
+            if getattr(splits, role):
+                if held:
+                    warn(f"{name}: left out {_size(held):,} training sentences that an earlier stage has in {role}")
+                continue
+            if not held:
                 raise UserError(f"{name}: every text or group is tied to training data; give this stage its own {role}")
-            if wanted:
-                counts = [sum(len(document.sentences) for document in side) for side in (held, splits.train)]
-                note(f"{name}: held out {counts[0]:,} of {counts[1]:,} sentences for {role} (data.seed {data.seed})")
-                splits.train = kept
-                setattr(splits, role, [task_set(name, held, set())])
-                own += held
-    return everything
+            share = f"{_size(held):,} of {_size(held + kept):,} sentences"
+            note(f"{name}: held out {share} for {role} (data.seed {data.seed})")
+            splits.train = kept
+            setattr(splits, role, [task_set(name, held, set())])
 
 
-def as_task(name: str, fingerprint: str, splits: Splits, held: list[Document]) -> Task:
+def _take_held(splits: Splits, name: str, held: dict[str, str]) -> dict[str, list[Document]]:
+    """Remove the training documents, or else their sentences, that share a text or group with held-out ones."""
+
+    def side(document: Document) -> str:
+        return next((held[key] for key in identities(document) if key in held), "train") if held else "train"
+
+    sides: dict[str, list[Document]] = {"train": [], "dev": [], "test": []}
+    for document in splits.train:
+        parts = by_sentence(document) if held and side(document) == "train" else []
+        for part in parts if any(side(each) != "train" for each in parts) else [document]:
+            sides[side(part)].append(part)
+    splits.train = sides.pop("train")
+    if not types_in(splits.train):
+        raise UserError(f"{name} has nothing to learn from that an earlier stage does not hold out; name other data")
+    return sides
+
+
+def _size(documents: list[Document]) -> int:
+    return sum(len(document.sentences) for document in documents)
+
+
+def as_task(name: str, fingerprint: str, splits: Splits) -> Task:
     """A task is scored on the types that it annotates, and on any more that its dev or test set holds."""
     annotated = annotated_types(splits.train)
     sets = []
     for corpora in (splits.dev, splits.test):
         types = {label for each in corpora for label in (*filter(each.source.renamed, annotated), *each.type_counts())}
         sets.append(task_set(name, [document for each in corpora for document in each.documents], types))
-    return Task(name, fingerprint, splits.train, sets[0], sets[1], held, splits.read)
+    return Task(name, fingerprint, splits.train, sets[0], sets[1], splits.read)
 
 
 def annotated_types(documents: list[Document]) -> set[str]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import uuid
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -44,5 +45,7 @@ def chunk_vectors(orderer: Orderer, base: Pretrained, chunk: Chunk) -> Tensor:
         except (SafetensorError, KeyError):
             warn(f"{chunk.path} is damaged, so its cells are encoded again")
     vectors = orderer.vectors(base, chunk.cells)
-    write_tensors(chunk.path, {"vectors": vectors}, {"format": str(FORMAT)})
+    own = chunk.path.with_suffix(f".{uuid.uuid4().hex}")  # another run may be writing the same chunk
+    write_tensors(own, {"vectors": vectors}, {"format": str(FORMAT)})
+    own.replace(chunk.path)
     return vectors

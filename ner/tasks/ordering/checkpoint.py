@@ -56,7 +56,8 @@ def start_orderer(
     layers, lengths = _stored_shape(files) if files.json("ner.json").get("task") == "ordering" else (0, [0])
     sources = _encoder_files(files, len(lengths))
     if settings.markdown_encoder:
-        sources[1:] = [CheckpointFiles(settings.markdown_encoder, second_revision)]
+        named = CheckpointFiles(settings.markdown_encoder, second_revision)
+        sources[1:] = _encoder_files(named, 2 if named.find(f"{SECOND}/config.json") else 1)[-1:]
     bases = [load_pretrained(own, replace(encoder, name=own.name))[0] for own in sources]
     orderer = Orderer(bases, _new_decoders(bases, settings.layers, settings.dropout), hardware)
     if layers == settings.layers and not settings.markdown_encoder:

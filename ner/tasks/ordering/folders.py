@@ -41,12 +41,22 @@ def find_notebooks(path: Path) -> dict[str, Path]:
     """By name: every .ipynb file in and below a folder or, if there is none, the JSON files in it."""
     if not path.is_dir():
         return {path.stem: path}
-    found = {each.relative_to(path): each for each in sorted(path.rglob("*.ipynb")) if each.is_file()}
-    found = {name: each for name, each in found.items() if not any(part[0] == "." for part in name.parts)}
-    found = found or {each.relative_to(path): each for each in sorted(path.glob("*.json"))}
-    if not found:
+    found, kaggle = _ipynb_files(path), sorted(path.glob("*.json"))
+    if found and kaggle:
+        warn(f"{path} holds .ipynb files, so its {len(kaggle):,} JSON files are not read as notebooks")
+    if not (found or kaggle):
         raise UserError(f"{path} holds no .ipynb file, and no JSON file in Kaggle's layout")
-    return {name.with_suffix("").as_posix(): each for name, each in found.items()}
+    return {each.relative_to(path).with_suffix("").as_posix(): each for each in found or kaggle}
+
+
+def _ipynb_files(folder: Path, above: frozenset[Path] = frozenset()) -> list[Path]:
+    """Links are followed, unless they lead back up. Hidden folders, such as Jupyter's checkpoints, are not."""
+    if folder.resolve() in above:
+        return []
+    found = []
+    for path in sorted(each for each in folder.iterdir() if each.name[0] != "."):
+        found += _ipynb_files(path, above | {folder.resolve()}) if path.is_dir() else [path] * (path.suffix == ".ipynb")
+    return found
 
 
 def split_folders(source: Source) -> tuple[Path, dict[str, Path]]:
@@ -58,6 +68,10 @@ def split_folders(source: Source) -> tuple[Path, dict[str, Path]]:
     splits = {split: each for each in inside if each.name.isalpha() and (split := standard_split(each.name))}
     if (path / "train_orders.csv").exists():
         splits = {split: each for split, each in splits.items() if (path / f"{each.name}_orders.csv").exists()}
+    elif "train" in splits and any(
+        path / each.relative_to(path).parts[0] not in splits.values() for each in _ipynb_files(path)
+    ):
+        splits = {}  # a folder that happens to be called training/, among others
     return path, splits if "train" in splits else {}
 
 

@@ -1,5 +1,6 @@
 """One notebook, from nbformat 3 or 4 or from Kaggle's JSON, and back with its cells in another order."""
 
+import copy
 import hashlib
 import json
 from collections import Counter
@@ -98,5 +99,9 @@ def reordered(content: dict[str, Any], order: Sequence[int]) -> dict[str, Any]:
         content = {"cells": cells, "metadata": {}, "nbformat": 4, "nbformat_minor": 4}
     given = [cell for sheet in _sheets(content) for cell in sheet["cells"]]
     moved = (given[at] for at in order)
-    sheets = [sheet | {"cells": [next(moved) for _ in sheet["cells"]]} for sheet in _sheets(content)]
-    return content | {"worksheets": sheets} if "worksheets" in content else sheets[0]
+    content = copy.copy(content)  # which keeps the class of nbformat's nodes
+    if "worksheets" in content:
+        content["worksheets"] = list(map(copy.copy, content["worksheets"]))
+    for sheet in _sheets(content):
+        sheet["cells"] = [next(moved) for _ in sheet["cells"]]
+    return content

@@ -90,6 +90,10 @@ def new_linker(schema: Schema, width: int, threshold: float, hardware: Hardware)
 def load_linker(settings: dict[str, Any], weights: StoredWeights, width: int, hardware: Hardware) -> Linker:
     schema = Schema(settings["combinations"], settings["symmetric"], settings["reach"])
     linker = new_linker(schema, width, float(settings["threshold"]), hardware)
+    take_weights(linker, weights)
+    return linker
+
+
+def take_weights(linker: Linker, weights: StoredWeights) -> None:
     for name, weight in linker.stored()[1].items():
         weight.copy_(weights.take(name, tuple(weight.shape)))
-    return linker

@@ -71,7 +71,7 @@ def start_tagger(encoder: EncoderConfig, settings: TaggingConfig, labels: list[s
             head[key][torch.tensor(to, dtype=torch.long)] = rows[source]
         fresh = ", ".join(label for label in labels if label not in old) or "none"
         note(f"head: kept the rows of {encoder.name} for {', '.join(kept) or 'no label'}; new rows: {fresh}")
-        if lost := [label for label in old if label not in labels]:
+        if lost := [label for label in old if label != "O" and f"B{label[1:]}" not in labels]:
             warn(f"the training data has no {', '.join(lost)}, so the new tagger will not predict them")
     return Tagger(model, base, labels, settings, hardware)
 

@@ -125,7 +125,10 @@ class Tagger:
                 chosen = np.exp(words[np.arange(len(path)), path])
                 confidences = [float(chosen[span.start : span.end].mean()) for span in spans]
                 sentences.append(Sentence(sentence.words, spans, sentence.offsets, confidences, line=sentence.line))
-            decoded.append(replace(document.with_sentences(sentences), linked=False))
+            # The input's relations point into its own entities, and would be read as predictions beside ours.
+            stale = "relations" if document.relations else None
+            fields = {f"input_{key}" if key == stale else key: value for key, value in document.fields.items()}
+            decoded.append(replace(document.with_sentences(sentences), linked=False, fields=fields))
         return decoded
 
     def _warn_of_iob1(self, scores: list[np.ndarray]) -> None:
