@@ -9,7 +9,7 @@ from typing import Any
 from benchmarks.measure import Job
 from benchmarks.turns import Stopwatch
 from benchmarks.workload import sentences
-from ner.config import EncoderConfig, TaggingConfig, TrainConfig
+from ner.config.sections import EncoderConfig, TaggingConfig, TrainConfig
 from ner.data.tags import spans_to_tags
 from ner.encoder.hardware import keep_freed_memory
 from ner.tasks.tagging.checkpoint import start_tagger

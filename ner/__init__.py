@@ -21,7 +21,7 @@ def train(
     overwrite: bool = False,
 ) -> dict[str, Any]:
     """Run a YAML file or a mapping of the same shape, as `ner train` does. Returns the content of results.json."""
-    from ner.config import load_config
+    from ner.config.loading import load_config
     from ner.experiment.folder import default_folder
     from ner.experiment.run import run_experiment
 

@@ -8,7 +8,8 @@ from helpers import ROOT
 
 from ner import schema
 from ner.cli.parser import SOURCE_FLAGS
-from ner.config import Config, load_config, parse_overrides, to_yaml
+from ner.config.loading import load_config, parse_overrides, to_yaml
+from ner.config.sections import Config
 from ner.data.source import Source
 
 

@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 from torch import nn
 
 import ner
-from ner.config import load_config
+from ner.config.loading import load_config
 from ner.data.corpora import SAMPLE
 from ner.data.document import Document, Sentence, Span
 from ner.experiment.continual import run as continual

@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer
 
 import ner
-from ner.config import EncoderConfig, TaggingConfig
+from ner.config.sections import EncoderConfig, TaggingConfig
 from ner.data.splitter import split_text
 from ner.encoder.batch import collate_tokens
 from ner.encoder.dropout import dropout

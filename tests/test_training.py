@@ -18,7 +18,7 @@ from safetensors.torch import load_file, save_file
 
 import ner
 from ner import storage
-from ner.config import TrainConfig
+from ner.config.sections import TrainConfig
 from ner.data.corpora import SAMPLE
 from ner.experiment.folder import RunFolder
 from ner.messages import UserError

@@ -36,7 +36,7 @@ def _orders_notebooks(checkpoint: str) -> bool:
 
 
 def train(options: Namespace) -> None:
-    from ner.config import load_config, parse_overrides
+    from ner.config.loading import load_config, parse_overrides
     from ner.experiment.folder import default_folder
 
     config = load_config(options.config, parse_overrides(options.set))
@@ -90,7 +90,7 @@ def evaluate(options: Namespace) -> None:
 
 
 def sweep(options: Namespace) -> None:
-    from ner.config import parse_overrides
+    from ner.config.loading import parse_overrides
     from ner.experiment.folder import default_folder
     from ner.experiment.sweep import parse_axis, plan_cells, run_cells, summarise
     from ner.report.sweeps import plot_sweep, sweep_table

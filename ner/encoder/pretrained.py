@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import Tensor
 
-from ner.config import EncoderConfig
+from ner.config.sections import EncoderConfig
 from ner.encoder.architecture import FAMILIES, edit_config, read_architecture
 from ner.encoder.files import CheckpointFiles
 from ner.encoder.model import Encoder

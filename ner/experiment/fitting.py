@@ -10,7 +10,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from ner import schema
-from ner.config import Config, EncoderConfig, TrainConfig
+from ner.config.sections import Config, EncoderConfig, TrainConfig
 from ner.encoder.hardware import Hardware
 from ner.encoder.model import Encoder
 from ner.experiment.folder import FORMAT, RunFolder, checkpoint_of

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import IO, Any
 
 from ner import schema
-from ner.config import Config, is_continual, load_config, to_yaml
+from ner.config.loading import load_config, to_yaml
+from ner.config.sections import Config, is_continual
 from ner.messages import UserError
 from ner.storage import check_format, read_json, write_json, write_text
 

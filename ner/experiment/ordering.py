@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from ner.config import Config, DataConfig
+from ner.config.sections import Config, DataConfig
 from ner.data.source import Source
 from ner.experiment.fitting import Run, resolve
 from ner.experiment.folder import RunFolder, checkpoint_of

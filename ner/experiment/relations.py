@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ner.config import Config, EncoderConfig, RelationsConfig
+from ner.config.sections import Config, EncoderConfig, RelationsConfig
 from ner.data.document import Document, Sentence
 from ner.data.source import Corpus, Source
 from ner.encoder.architecture import read_architecture

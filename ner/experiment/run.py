@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ner.config import Config, is_continual
+from ner.config.sections import Config, is_continual
 from ner.encoder.hardware import choose_hardware, keep_freed_memory
 from ner.experiment import ordering, relations, tagging
 from ner.experiment.continual import run as continual

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
 
-from ner.config import DataConfig, Stage
+from ner.config.sections import DataConfig, Stage
 from ner.data.corpora import WELL_KNOWN, announce, read_corpus, with_split
 from ner.data.document import Document
 from ner.data.holdout import hold_out, mark_groups

@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ner.config import Config, load_config, parse_yaml
+from ner.config.loading import load_config, parse_yaml
+from ner.config.sections import Config
 from ner.experiment.folder import RunFolder
 from ner.messages import UserError, note
 from ner.storage import read_json

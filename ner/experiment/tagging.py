@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ner.config import Config
+from ner.config.sections import Config
 from ner.data.compounds import keeps_compounds
 from ner.data.holdout import hold_out
 from ner.data.source import Corpus, Source

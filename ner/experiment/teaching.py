@@ -11,7 +11,7 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
-from ner.config import Config
+from ner.config.sections import Config
 from ner.data.corpora import read_corpus, warn_of_oddities
 from ner.data.document import Document, in_buffers
 from ner.data.source import Source

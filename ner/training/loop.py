@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from ner.config import TrainConfig
+from ner.config.sections import TrainConfig
 from ner.encoder.hardware import Hardware
 from ner.messages import note
 from ner.training.distributed import World

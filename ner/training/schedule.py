@@ -2,7 +2,7 @@
 
 import math
 
-from ner.config import TrainConfig
+from ner.config.sections import TrainConfig
 
 
 def learning_rate(step: int, settings: TrainConfig) -> float:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ner.config import TrackingConfig
+from ner.config.sections import TrackingConfig
 from ner.messages import import_extra, warn
 from ner.storage import write_text
 

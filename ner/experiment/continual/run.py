@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ner.config import Config, ContinualConfig, EncoderConfig
+from ner.config.sections import Config, ContinualConfig, EncoderConfig
 from ner.experiment.continual.carry import Carry, clear_superseded, finished_stages, load_carry, save_carry
 from ner.experiment.continual.scores import Scorer, summarise_stages
 from ner.experiment.continual.stage import consolidate, train_stage, with_sides

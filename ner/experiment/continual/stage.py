@@ -7,7 +7,7 @@ from functools import partial
 
 import torch
 
-from ner.config import ContinualConfig, TaggingConfig
+from ner.config.sections import ContinualConfig, TaggingConfig
 from ner.data.compounds import keeps_compounds
 from ner.data.document import Document, by_sentence
 from ner.data.holdout import identities

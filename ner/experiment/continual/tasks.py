@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ner.config import Config, DataConfig, Stage
+from ner.config.sections import Config, DataConfig, Stage
 from ner.data.corpora import WELL_KNOWN, default_name, locate, with_split
 from ner.data.document import Document, by_sentence
 from ner.data.formats import folder_entries

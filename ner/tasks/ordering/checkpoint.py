@@ -9,7 +9,7 @@ from pathlib import Path
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
-from ner.config import EncoderConfig, OrderingConfig
+from ner.config.sections import EncoderConfig, OrderingConfig
 from ner.encoder.architecture import FAMILIES
 from ner.encoder.files import CheckpointFiles
 from ner.encoder.hardware import Hardware

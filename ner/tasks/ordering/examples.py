@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ner.config import OrderingConfig
+from ner.config.sections import OrderingConfig
 from ner.encoder.batch import to_device
 from ner.tasks.ordering.cells import encode_cells
 from ner.tasks.ordering.model import ordering_loss

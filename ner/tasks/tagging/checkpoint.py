@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ner import schema
-from ner.config import EncoderConfig, TaggingConfig
+from ner.config.sections import EncoderConfig, TaggingConfig
 from ner.data.tags import standard_spellings
 from ner.encoder.files import CheckpointFiles
 from ner.encoder.hardware import Hardware

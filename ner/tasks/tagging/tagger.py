@@ -7,7 +7,7 @@ from typing import Any, overload
 import numpy as np
 import torch
 
-from ner.config import TaggingConfig
+from ner.config.sections import TaggingConfig
 from ner.data.compounds import join_compounds
 from ner.data.document import Document, Sentence, in_buffers
 from ner.data.splitter import split_text

@@ -1,0 +1,1 @@
+"""The settings of a run: their sections, their checks, and reading them."""

@@ -1,0 +1,115 @@
+"""A config from YAML and `--set` overrides, and back to YAML."""
+
+import copy
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ner import schema
+from ner.config.checks import check_ranges, check_sections
+from ner.config.sections import Config, DataConfig
+from ner.data.source import Source
+from ner.data.textfile import read_text
+from ner.messages import UserError
+
+SAMPLE_WITH_RELATIONS = (Source("sample-relations"), Source("sample-unrelated"))
+
+
+class _Loader(yaml.SafeLoader):
+    """YAML as people mean it: `2e-5` is a number, `no` is Norwegian, and a key given twice is a mistake."""
+
+    yaml_implicit_resolvers = {
+        first: [pair for pair in pairs if not pair[0].endswith((":bool", ":timestamp"))]
+        for first, pairs in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(problem=f"the key {key.value!r} is given twice", problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+_Loader.add_implicit_resolver("tag:yaml.org,2002:bool", re.compile("(?i)(true|false)$"), list("tTfF"))
+_Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"[-+]?\d+\.?\d*[eE][-+]?\d+$"), list("-+0123456789")
+)
+
+
+def parse_yaml(text: str, where: str) -> Any:
+    try:
+        return yaml.load(text, _Loader)
+    except (yaml.YAMLError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        line = f", line {mark.line + 1}" if mark else ""
+        raise UserError(f"{where}{line}: not valid YAML: {getattr(error, 'problem', error)}") from error
+
+
+def parse_overrides(pairs: list[str]) -> dict[str, Any]:
+    """`["train.lr=2e-5"]` as `{"train.lr": 2e-5}`."""
+    overrides = {}
+    for pair in pairs:
+        key, equals, value = pair.partition("=")
+        if not equals:
+            raise UserError(f"expected KEY=VALUE, such as train.lr=2e-5, not {pair!r}")
+        overrides[key.strip()] = parse_yaml(value, pair)
+    return overrides
+
+
+def load_config(base: str | Path | Mapping[str, Any] | None, overrides: Mapping[str, Any] | None = None) -> Config:
+    """Read a YAML file or a mapping, apply dotted overrides, and check every key, type and range."""
+    text = read_text(Path(base)).text if isinstance(base, str | Path) else ""
+    values = copy.deepcopy(dict(base)) if isinstance(base, Mapping) else parse_yaml(text, str(base)) or {}
+    if not isinstance(values, dict):
+        raise UserError(f"{base} should hold keys and values, such as 'data: {{train: train.txt}}'")
+    for key, value in (overrides or {}).items():
+        _assign(values, key.split("."), copy.deepcopy(value))
+    try:
+        config = schema.build(Config, values)
+        names_data = "train" in (values.get("data") or {})
+        check_ranges(config)
+        check_sections(config, names_data)
+    except UserError as error:
+        raise UserError(f"{_place(str(error), base, text, overrides or {})}{error}") from None
+    if config.teacher.ckpt and not names_data:
+        return replace(config, data=replace(config.data, train=()))
+    if config.task == "relations" and config.data.train == DataConfig().train:
+        return replace(config, data=replace(config.data, train=SAMPLE_WITH_RELATIONS))
+    return config
+
+
+def _assign(values: dict[str, Any], keys: list[str], value: Any) -> None:
+    if len(keys) == 1:
+        values[keys[0]] = value
+        return
+    inner = values.get(keys[0]) or {}
+    # A source may be a bare path or a list of them, and an option set from outside applies to each.
+    items = inner if isinstance(inner, list) else [inner]
+    items = [item if isinstance(item, dict) else {"path": item} for item in items]
+    for item in items:
+        _assign(item, keys[1:], value)
+    values[keys[0]] = items if isinstance(inner, list) else items[0]
+
+
+def _place(message: str, base: object, text: str, overrides: Mapping[str, Any]) -> str:
+    """The file and line of the key that a message is about, unless it came from an override."""
+    named = re.match(r"(?:unknown key ')?([\w.-]+)", message)
+    if not text or not named or any(named[1].startswith(key) or key.startswith(named[1]) for key in overrides):
+        return ""
+    position = 0
+    for key in named[1].split("."):
+        found = re.compile(rf"(?<![\w.]){re.escape(key)}\s*:").search(text, position)
+        if not found:
+            return f"{base}: "
+        position = found.end()
+    return f"{base}, line {len(text[:position].splitlines())}: "
+
+
+def to_yaml(config: Config) -> str:
+    return yaml.safe_dump(schema.plain(config), sort_keys=False, allow_unicode=True)
