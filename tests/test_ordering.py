@@ -170,7 +170,7 @@ def test_kaggle_s_layout(run, cli, write, tmp_path):
             f"{name}.json",
         )
     write("id,cell_order\r\none,m1 c1 m2 c2\r\ntwo,c1 c2 m1 m2\r\n", "train_orders.csv")
-    write("id,ancestor_id,parent_id\none,a,\ntwo,a,one\n", "train_ancestors.csv")
+    write("ID; ancestor_id; parent_id\none; a;\ntwo; a; one\n", "train_ancestors.csv")
     one, two = read_collection(Source(str(tmp_path)), "train").notebooks
     assert [cell.id for cell in one.cells] == ["m1", "c1", "m2", "c2"] and one.group == two.group == "a"
     cli("order", "--ckpt", run, tmp_path / "test", "--out", tmp_path / "submission.csv")

@@ -123,7 +123,8 @@ def _links(given: list[Any], items: list[Any], marks: list[Mark], line: int, cor
                 ends = [end if 0 <= end < len(marks) else None for end in (head, tail)]
         key = next((key for key in ("labels", "label", "type") if key in relation), None) if ends != [None] else None
         named = relation[key] if key else None
-        names = [name for name in (named if isinstance(named, list) else [named]) if name and isinstance(name, str)]
+        listed = named if isinstance(named, list) else [named]
+        names = [name.strip() for name in listed if isinstance(name, str) and name.strip()]
         if ends[0] is None or ends[1] is None or not names:
             corpus.remark("relation without a type or two entities, not read", line, str(relation)[:80])
             continue

@@ -181,7 +181,7 @@ def _indexed_relation(item: Any, spans: list[Span], line: int, corpus: Corpus) -
     match item:
         case {"head": int(head), "tail": int(tail), **rest} if 0 <= min(head, tail) <= max(head, tail) < len(spans):
             if label := rest.get("type") or rest.get("label"):
-                return Relation(spans[head], spans[tail], str(label))
+                return Relation(spans[head], spans[tail], str(label).strip())
     raise corpus.error(line, f"the relation {item} needs a type, and a head and tail that index the record's entities")
 
 

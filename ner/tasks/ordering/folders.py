@@ -125,11 +125,14 @@ def _table(folder: Path, kind: str, column: str) -> dict[str, str]:
     places = (folder.parent / f"{folder.name}_{kind}.csv", folder / f"train_{kind}.csv")
     if not (path := next((each for each in places if each.is_file()), None)):
         return {}
-    rows = csv.DictReader(io.StringIO(read_text(path).text, newline=None))
+    header, _, body = read_text(path).text.replace("\r", "\n").lstrip().partition("\n")
+    delimiter = max(",;\t", key=header.count)
+    names = [name.strip(' "').lower() for name in header.split(delimiter)]
+    rows = csv.DictReader(io.StringIO(body), names, delimiter=delimiter, skipinitialspace=True)
     try:
         return {row["id"].strip(): row[column].strip() for row in rows}
     except (KeyError, AttributeError, csv.Error) as error:
-        raise UserError(f"{path}, line {rows.line_num}: expected the columns id and {column}") from error
+        raise UserError(f"{path}: expected the columns id and {column}, in the first line and in every row") from error
 
 
 def _restore_order(notebook: Notebook, order: str | None, file: Path, table: str) -> None:
