@@ -70,7 +70,7 @@ function layOut(shown) {
   const places = new Map();
   const room = 260 * Math.sqrt(shown.length);
   let [left, top, bottom] = [0, 0, 0];
-  for (const part of parts.sort((a, b) => b.length - a.length).map(relax)) {
+  for (const part of parts.sort((a, b) => b.length - a.length).map(untangle)) {
     const [xs, ys] = ["x", "y"].map((axis) => [...part.values()].map((place) => place[axis]));
     const [width, height] = [xs, ys].map((values) => Math.max(...values) - Math.min(...values));
     if (left && left + width > room) [left, top] = [0, bottom];
@@ -80,11 +80,18 @@ function layOut(shown) {
   return places;
 }
 
+// A tangle stretches its edges, so of several starts the one with the shortest edges is kept.
+function untangle(part) {
+  const stretch = (places) =>
+    part.reduce((sum, { source, target }) => sum + Math.hypot(...["x", "y"].map((axis) => places.get(source)[axis] - places.get(target)[axis])) ** 2, 0);
+  return [2.4, 0.9, 1.5, 0.5].map((turn) => relax(part, turn)).sort((a, b) => stretch(a) - stretch(b))[0];
+}
+
 // Springs along the edges, and repulsion between nodes. A pull to the middle row leaves room for the names.
-function relax(shown) {
+function relax(shown, turn) {
   const places = new Map();
   for (const id of shown.flatMap((edge) => [edge.source, edge.target])) {
-    const [radius, angle] = [60 * Math.sqrt(places.size + 1), 2.4 * places.size];
+    const [radius, angle] = [60 * Math.sqrt(places.size + 1), turn * places.size];
     if (!places.has(id)) places.set(id, { x: radius * Math.cos(angle), y: radius * Math.sin(angle) });
   }
   const push = (a, b, force) => {

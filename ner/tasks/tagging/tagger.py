@@ -101,9 +101,13 @@ class Tagger:
         outputs: list[Any] = [None] * len(windows)
         for indexes in batches_by_length([len(window.ids) for window in windows], budget):
             with self.hardware.inference():
-                hidden = self.model.encoder(*collate_windows([windows[index] for index in indexes], device))
-                output = self.model.classify(hidden).log_softmax(-1)
-            scores = (torch.cat([output, hidden.float()], dim=1) if with_vectors else output).cpu().numpy()
+                batch = collate_windows([windows[index] for index in indexes], device)
+                if with_vectors:
+                    hidden = self.model.encoder(*batch)
+                    output = torch.cat([self.model.classify(hidden).log_softmax(-1), hidden.float()], dim=1)
+                else:
+                    output = self.model.logits(*batch).log_softmax(-1)
+            scores = output.cpu().numpy()
             if np.isnan(scores).any():
                 raise UserError("the model's output is non-finite: its weights are damaged, or train.lr was too high")
             ends = np.cumsum([len(windows[index].read) for index in indexes])
