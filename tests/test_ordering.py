@@ -23,6 +23,7 @@ from ner.tasks.ordering.kendall import inversions, score_orders
 from ner.tasks.ordering.model import Decoders, Outputs, ordering_loss
 from ner.tasks.ordering.notebook import Notebook, parse_notebook
 from ner.tasks.ordering.orderer import Orderer
+from ner.tasks.ordering.tables import as_csv
 
 TOPICS = ["Oslo", "London", "Paris", "Ada", "the", "of", "and", "in"]
 
@@ -124,6 +125,30 @@ def test_it_learns_and_evaluate_agrees(run, cli):
     assert report["kendall_tau"] > 0.85 and report["notebooks"] == 10 and report["cut_cells"] == 0
     assert json.loads(cli("evaluate", "--ckpt", run, "--json").out) == report
     assert f"{report['kendall_tau']:.4f}" in cli("evaluate", "--ckpt", run, "--ensemble", run, "--weights", "3,1").out
+
+
+def test_compare_takes_runs_and_csv_files(run, folder, trained, cli, write, tmp_path):
+    (report,) = json.loads((run / "results.json").read_text())["test"].values()
+    notebooks = read_collection(Source(str(folder)), "test").notebooks
+    backwards = write(as_csv(notebooks, [range(len(each.cells))[::-1] for each in notebooks]), "backwards.csv")
+    result = json.loads(cli("compare", backwards, run, "--json").out)
+    assert (result["a"]["kendall_tau"], result["b"]["kendall_tau"]) == (-1, report["kendall_tau"])
+    assert result["interval"] == pytest.approx([bound + 1 for bound in report["interval"]])
+    assert "A is better" in cli("compare", run, backwards).out
+
+    cli("order", "--ckpt", run, folder / "test", "--out", tmp_path / "own.csv")
+    same = json.loads(cli("compare", tmp_path / "own.csv", run, "--gold", folder / "test", "--json").out)
+    assert same["interval"] == [0, 0] and same["p_value"] == 1
+    short = write("".join(backwards.read_text().splitlines(keepends=True)[:-1]), "short.csv")
+    assert "no row of" in cli("compare", short, run, status=2).err
+    assert "--gold" in cli("compare", backwards, backwards, status=2).err
+    assert "holds no orders" in cli("compare", backwards, trained / "results.json", status=2).err
+
+
+@pytest.mark.parametrize("ids", [["a", "a"], ["1", None], ["a b", "c"], ["", "c"]])
+def test_ids_that_would_not_single_a_cell_out_give_way_to_places(ids):
+    cells = [{"cell_type": "code", "source": "x"} | ({} if id is None else {"id": id}) for id in ids]
+    assert as_csv([parse_notebook({"cells": cells}, "name", "")], [[1, 0]]) == "id,cell_order\nname,1 0\n"
 
 
 def test_the_order_of_the_markdown_cannot_leak(run):

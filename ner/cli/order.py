@@ -42,7 +42,8 @@ def order(options: Namespace) -> None:
     out = Path(options.out) if options.out else None
     targets = _targets(files, out)
     notebooks = [parse_notebook(read_content(path), name, str(path)) for name, path in files]
-    from ner.experiment.order_scores import as_csv, evaluate_orders
+    from ner.experiment.order_scores import evaluate_orders
+    from ner.tasks.ordering.tables import as_csv
     from ner.training.distributed import World
 
     found = evaluate_orders(*_ensemble(options), notebooks, World())

@@ -109,7 +109,9 @@ def build_parser() -> argparse.ArgumentParser:
     sub = command(scores.compare, "compare", "test whether B is better than A")
     for side in "ab":
         sub.add_argument(side, metavar=side.upper(), help="a run, a prediction file, or a folder or pattern of several")
-    sub.add_argument("--gold", metavar="FILE", help="for prediction files that do not hold it")
+    sub.add_argument(
+        "--gold", metavar="FILE", help="for prediction files that do not hold it; or a folder of notebooks"
+    )
     sub.add_argument("--test", metavar="NAME", help="only this test set of the runs")
     sub.add_argument("--symmetric", action="append", metavar="A,B", help="relations whose direction does not count")
     _source_flags(sub)

@@ -1,7 +1,5 @@
 """One orderer or an ensemble on notebooks, shared out over the ranks."""
 
-import csv
-import io
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -51,13 +49,3 @@ def report_orders(notebooks: Sequence[Notebook], orders: Sequence[Orders]) -> di
     report["argmax"] = score_orders(notebooks, [each.argmax for each in orders])
     cells = sum(cell.modelled for each in notebooks for cell in each.cells)
     return report | {"cells": cells, "cut_cells": sum(each.cut for each in orders)}
-
-
-def as_csv(notebooks: Sequence[Notebook], orders: Sequence[Sequence[int]]) -> str:
-    """Kaggle's format."""
-    text = io.StringIO()
-    rows = (
-        [each.name, " ".join(each.cells[at].id for at in order)] for each, order in zip(notebooks, orders, strict=True)
-    )
-    csv.writer(text, lineterminator="\n").writerows([["id", "cell_order"], *rows])
-    return text.getvalue().encode(errors="backslashreplace").decode()

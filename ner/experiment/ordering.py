@@ -16,7 +16,7 @@ from ner.config.sections import Config, DataConfig
 from ner.data.source import Source
 from ner.experiment.fitting import Run, resolve
 from ner.experiment.folder import RunFolder, checkpoint_of
-from ner.experiment.order_scores import as_csv, evaluate_orders, report_orders
+from ner.experiment.order_scores import evaluate_orders, report_orders
 from ner.messages import UserError, note, warn
 from ner.storage import write_text
 from ner.tasks.ordering.cache import chunk_vectors, plan_chunks
@@ -26,6 +26,7 @@ from ner.tasks.ordering.examples import OrderingModel, make_example, with_repeat
 from ner.tasks.ordering.folders import Collection, read_collection, split_folders, take_fold
 from ner.tasks.ordering.notebook import Notebook
 from ner.tasks.ordering.orderer import Encoded, Orderer, texts_of
+from ner.tasks.ordering.tables import as_csv
 from ner.training.loop import Validation
 from ner.training.order import Batches
 from ner.training.state import Progress

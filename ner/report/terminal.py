@@ -123,19 +123,20 @@ def format_comparison(result: dict[str, Any]) -> str:
     low, high = result["interval"]
     verdict = "B is better" if low > 0 else "A is better" if high < 0 else "no measurable difference"
     lines = [f"{result['name']}{', relations' * (result['of'] == 'relations')}: {verdict}"]
+    of_orders = result["of"] == "orders"
+    title, key, scale, digits = ("tau", "kendall_tau", 1, 4) if of_orders else ("F1", "f1", 100, 2)
     for side in "ab":
-        runs = result[side]["runs"]
-        each = f" (mean of {', '.join(map(percent, runs))})" if len(runs) > 1 else ""
-        lines.append(f"  {side.upper()}: F1 {percent(result[side]['f1'])}{each}")
-    bounds = f"95% interval {100 * low:+.2f} to {100 * high:+.2f}"
-    lines.append(f"  B - A: {100 * result['difference']:+.2f}, {bounds}, p = {result['p_value']:.3f}")
+        mean, *runs = (f"{scale * score:.{digits}f}" for score in (result[side][key], *result[side]["runs"]))
+        lines.append(f"  {side.upper()}: {title} {mean}" + f" (mean of {', '.join(runs)})" * (len(runs) > 1))
+    difference, low, high = (f"{scale * each:+.{digits}f}" for each in (result["difference"], low, high))
+    lines.append(f"  B - A: {difference}, 95% interval {low} to {high}, p = {result['p_value']:.3f}")
     seeds = (
         "and seed noise"
         if result["covers_seed_noise"]
         else "only; seed noise is not covered without several seeds a side"
     )
     lines.append(f"  this covers the choice of test {result['resampled']} {seeds}")
-    for side in "ab":
+    for side in "" if of_orders else "ab":
         found = result[f"only_{side}"]
         more = " (--json lists all)" * (len(found) > SHOWN)
         lines.append(f"  only {side.upper()} gets {len(found):,} {result['of']} right{more}")

@@ -22,15 +22,10 @@ def compare(first: Runs, second: Runs, of_relations: bool = False) -> dict[str, 
     _check_same_gold([*first, *second])
     if of_relations:
         first, second = (list(map(relations_as_spans, side)) for side in (first, second))
-        if (
-            len(
-                {
-                    tuple(frozenset(map(each.statement, each.gold_relations)) for each in run)
-                    for run in (*first, *second)
-                }
-            )
-            > 1
-        ):
+        stated = {
+            tuple(frozenset(map(each.statement, each.gold_relations)) for each in run) for run in (*first, *second)
+        }
+        if len(stated) > 1:
             raise UserError("the gold relations differ, or which of them are symmetric; name those with --symmetric")
     runs = [*first, *second]
     unit, units = units_of(runs[0])
@@ -43,28 +38,29 @@ def compare(first: Runs, second: Runs, of_relations: bool = False) -> dict[str, 
     totals, resampled = resample(joint, 3 * len(runs))
     scores = precision_recall_f1(totals.reshape(-1, 3))[:, 2]
     draws = precision_recall_f1(resampled.reshape(-1, len(runs), 3))[..., 2]
-    sides = (slice(0, len(first)), slice(len(first), None))
-    difference = float(scores[sides[1]].mean() - scores[sides[0]].mean())
+    only = {"only_a": _found_only_by(first, second), "only_b": _found_only_by(second, first)}
+    return judge("f1", scores, draws, len(first)) | {"resampled": unit} | only
 
-    covers_seeds = min(len(first), len(second)) > 1
+
+def judge(metric: str, scores: np.ndarray, draws: np.ndarray, runs_of_a: int) -> dict[str, Any]:
+    """From the scores of A's runs and then B's, [runs], and theirs on the same resamples, [resamples, runs]."""
+    sides = (slice(0, runs_of_a), slice(runs_of_a, None))
+    difference = float(scores[sides[1]].mean() - scores[sides[0]].mean())
+    covers_seeds = min(runs_of_a, len(scores) - runs_of_a) > 1
     if covers_seeds:
         bounds, p_value = _with_seed_variance(difference, [scores[s] for s in sides], [draws[:, s] for s in sides])
     else:
         differences = draws[:, sides[1]].mean(axis=1) - draws[:, sides[0]].mean(axis=1)
         rarer_side = min((differences <= 0).sum(), (differences >= 0).sum())
         bounds, p_value = interval(differences), min(1.0, 2 * (int(rarer_side) + 1) / (len(differences) + 1))
+    a, b = ({metric: float(scores[side].mean()), "runs": scores[side].tolist()} for side in sides)
     return {
-        **{
-            name: {"f1": float(scores[s].mean()), "runs": scores[s].tolist()}
-            for name, s in zip("ab", sides, strict=True)
-        },
+        "a": a,
+        "b": b,
         "difference": difference,
         "interval": bounds,
         "p_value": p_value,
         "covers_seed_noise": covers_seeds,
-        "resampled": unit,
-        "only_a": _found_only_by(first, second),
-        "only_b": _found_only_by(second, first),
     }
 
 

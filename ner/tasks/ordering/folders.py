@@ -1,8 +1,6 @@
 """Folders of notebooks, Kaggle's layout, and folds that keep a repository or an ancestor on one side."""
 
-import csv
 import hashlib
-import io
 import json
 import random
 from collections import Counter
@@ -13,9 +11,10 @@ from typing import Any
 
 from ner.data.corpora import default_name, locate, with_split
 from ner.data.source import Source, option, standard_split
-from ner.data.textfile import decode, read_bytes, read_text
+from ner.data.textfile import decode, read_bytes
 from ner.messages import UserError, note, warn
 from ner.tasks.ordering.notebook import Notebook, is_kaggle, parse_notebook
+from ner.tasks.ordering.tables import listed_places, read_table
 
 
 @dataclass
@@ -101,7 +100,8 @@ def read_collection(source: Source, role: str) -> Collection:
             content = read_content(file, digest)
             notebook = parse_notebook(content, name, str(file))
             if is_kaggle(content):
-                _restore_order(notebook, orders.get(name), file, f"{folder.name}_orders.csv")
+                places = listed_places(notebook, orders, str(file), f"{folder.name}_orders.csv")
+                notebook.cells = [notebook.cells[at] for at in places]
         except UserError as error:
             if not source.skip_bad_rows:
                 raise UserError(
@@ -123,25 +123,7 @@ def read_collection(source: Source, role: str) -> Collection:
 def _table(folder: Path, kind: str, column: str) -> dict[str, str]:
     """Kaggle keeps train_orders.csv beside train/. It is also looked for among the notebooks."""
     places = (folder.parent / f"{folder.name}_{kind}.csv", folder / f"train_{kind}.csv")
-    if not (path := next((each for each in places if each.is_file()), None)):
-        return {}
-    header, _, body = read_text(path).text.replace("\r", "\n").lstrip().partition("\n")
-    delimiter = max(",;\t", key=header.count)
-    names = [name.strip(' "').lower() for name in header.split(delimiter)]
-    rows = csv.DictReader(io.StringIO(body), names, delimiter=delimiter, skipinitialspace=True)
-    try:
-        return {row["id"].strip(): row[column].strip() for row in rows}
-    except (KeyError, AttributeError, csv.Error) as error:
-        raise UserError(f"{path}: expected the columns id and {column}, in the first line and in every row") from error
-
-
-def _restore_order(notebook: Notebook, order: str | None, file: Path, table: str) -> None:
-    by_id = {cell.id: cell for cell in notebook.cells}
-    if order is None:
-        raise UserError(f"{file}: its true order is unknown, as no {table} lists it")
-    if sorted(order.split()) != sorted(by_id):
-        raise UserError(f"{file}: {table} lists other cells for it than it has")
-    notebook.cells = [by_id[id] for id in order.split()]
+    return next((read_table(each, column) for each in places if each.is_file()), {})
 
 
 def take_fold(notebooks: Sequence[Notebook], folds: int, fold: int, seed: int) -> tuple[list[Notebook], list[Notebook]]:

@@ -12,7 +12,7 @@ from ner.messages import UserError
 
 
 class Cell(NamedTuple):
-    id: str  # its own, or else its place in the file
+    id: str  # its own, or its place in the file if that would not single it out in a CSV
     is_markdown: bool
     text: str
     modelled: bool  # raw and blank cells of an .ipynb file are neither shown to the model nor scored
@@ -73,6 +73,8 @@ def parse_notebook(content: Any, name: str, where: str) -> Notebook:
             seen[whole] += 1
             digest = hashlib.sha256(f"{seen[whole]}{whole}".encode()).hexdigest()
             cells.append(Cell(str(cell.get("id", at)), bool(whole), text, modelled, digest))
+        if len({cell.id for cell in cells if cell.id.split() == [cell.id]}) < len(cells):
+            cells = [cell._replace(id=str(at)) for at, cell in enumerate(cells)]
         return Notebook(name, cells)
     except (KeyError, TypeError, AttributeError) as error:
         expected = "a notebook of nbformat 3 or 4, or Kaggle's maps of cell_type and source"
