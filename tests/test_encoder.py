@@ -104,6 +104,24 @@ def test_gradients_match_transformers(checkpoint, family):
     torch.testing.assert_close(base.encoder.embeddings.words.weight.grad, expected, atol=1e-3, rtol=1e-3)
 
 
+@pytest.mark.parametrize("family", ["bert", "modernbert"])
+@pytest.mark.parametrize("wanted", [None, torch.arange(1, 100, 3), torch.arange(0)])
+def test_bf16_on_a_cpu_rounds_shapes_up_and_the_filler_changes_nothing(checkpoint, family, wanted, monkeypatch):
+    encoder, batch, rows, results = load(checkpoint(family)).encoder, collate_tokens(sequences(), CPU), [], []
+    for layer in (encoder.layers[0], encoder.layers[-1]):
+        layer.up.register_forward_hook(lambda module, inputs, output: rows.append(len(output)))
+    with choose_hardware("cpu", "bf16").autocast():
+        rounded = encoder(batch, wanted)
+    assert rows[0] == 128 and rows[1] % 32 == 0
+    # The same filler in fp32, where the comparison can be exact.
+    for filled in (True, False):
+        monkeypatch.setattr("ner.encoder.model.bf16_on_cpu", lambda device, filled=filled: filled)
+        hidden = encoder(batch, wanted)
+        results.append([hidden, *torch.autograd.grad((hidden**3).sum(), encoder.embeddings.words.weight)])
+    torch.testing.assert_close(*results, atol=1e-3, rtol=1e-4)
+    torch.testing.assert_close(rounded.float(), hidden, atol=0.2, rtol=0)
+
+
 def test_keeping_the_first_layers(checkpoint):
     peer, batch = transformers.AutoModel.from_pretrained(checkpoint()), collate_tokens(sequences(), CPU)
     expected = peer(batch.ids, attention_mask=batch.mask.long(), output_hidden_states=True).hidden_states[2][batch.mask]

@@ -6,6 +6,7 @@ from torch.nn import functional as F
 
 from ner.encoder.batch import TokenBatch
 from ner.encoder.dropout import dropout
+from ner.encoder.hardware import bf16_on_cpu
 
 # Finite, so that a padded row with nothing in reach gives no NaN.
 HIDDEN = -1e9
@@ -25,6 +26,10 @@ def attention_biases(batch: TokenBatch, reach: int | None) -> list[Tensor]:
 
 def attend(qkv: Tensor, batch: TokenBatch, biases: list[Tensor], slots: Tensor, rate: float) -> Tensor:
     """[tokens, 3, heads, head width] -> [len(slots), width], with dropout at `rate` on the attention weights."""
+    if bf16_on_cpu(qkv.device):
+        # These products are small and their shapes seldom recur, so their kernels would never pay for themselves.
+        with torch.autocast("cpu", enabled=False):
+            return attend(qkv.float(), batch, biases, slots, rate)
     sizes = [mask.numel() for mask in batch.group_masks]
     padded = qkv.index_select(0, batch.token_of_slot).split(sizes)
     outputs = []

@@ -4,15 +4,17 @@ All indexes are made here, on the host, so that a step never has to wait for the
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 # On a CPU, one more attention call costs about as much as this many padded query-key pairs.
 PAIRS_PER_CALL = 6000
+ROUND_TOKENS = 32
 
 
 @dataclass
@@ -25,6 +27,15 @@ class TokenBatch:
     group_masks: list[Tensor]  # each [sequences of the group, its longest]
     token_of_slot: Tensor  # [slots of all groups]
     slot_of_token: Tensor  # [tokens]
+
+    def rounded_up(self) -> "TokenBatch":
+        """With filler tokens at the end, to which nothing attends, so that batches come in few sizes."""
+        real, positions, slots = map(rounded_up, (self.real, self.positions, self.slot_of_token))
+        return replace(self, real=real, positions=positions, slot_of_token=slots)
+
+
+def rounded_up(indexes: Tensor) -> Tensor:
+    return F.pad(indexes, (0, -len(indexes) % ROUND_TOKENS))
 
 
 def to_device(array: np.ndarray, device: torch.device) -> Tensor:

@@ -63,6 +63,11 @@ def _has_native_bf16(device: torch.device) -> bool:
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
+def bf16_on_cpu(device: torch.device) -> bool:
+    """Whether matmuls now go to oneDNN, which builds and keeps a kernel for each new shape."""
+    return device.type == "cpu" and torch.is_autocast_enabled("cpu")
+
+
 def keep_freed_memory() -> None:
     """Make glibc reuse large blocks. By default it returns them to the kernel, and every step faults them in again."""
     if platform.libc_ver()[0] == "glibc":

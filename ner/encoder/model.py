@@ -5,8 +5,9 @@ from torch.utils.checkpoint import checkpoint
 
 from ner.encoder.architecture import ACTIVATIONS, Architecture
 from ner.encoder.attention import attend, attention_biases, rotate
-from ner.encoder.batch import TokenBatch
+from ner.encoder.batch import TokenBatch, rounded_up
 from ner.encoder.dropout import dropout
+from ner.encoder.hardware import bf16_on_cpu
 
 
 def layer_norm(shape: Architecture, width: int | None = None) -> nn.LayerNorm:
@@ -76,6 +77,9 @@ class Encoder(nn.Module):
 
     def forward(self, batch: TokenBatch, wanted: Tensor | None = None) -> Tensor:
         """Hidden states of all real tokens, or of the `wanted` ones, which spares the last layer the others."""
+        count = len(batch.real if wanted is None else wanted)
+        if bf16_on_cpu(batch.real.device):
+            batch, wanted = batch.rounded_up(), None if wanted is None else rounded_up(wanted)
         reaches = self.shape.reaches or (None,) * len(self.layers)
         biases = {reach: attention_biases(batch, reach) for reach in set(reaches)}
         hidden = self.embeddings(batch)
@@ -83,7 +87,7 @@ class Encoder(nn.Module):
             inputs = (hidden, batch, biases[reaches[index]], wanted if index == len(self.layers) - 1 else None)
             recompute = self.activation_checkpointing and self.training
             hidden = checkpoint(layer, *inputs, use_reentrant=False) if recompute else layer(*inputs)
-        return self.final_norm(hidden)
+        return self.final_norm(hidden if len(hidden) == count else hidden[:count])
 
     def freeze(self, embeddings: bool, layers: int) -> None:
         """Freezing layers freezes the embeddings too: otherwise the backward pass would still cross those layers."""
