@@ -20,9 +20,10 @@ from ner.tasks.ordering.decoding import average, decode
 from ner.tasks.ordering.examples import with_repeats
 from ner.tasks.ordering.folders import read_collection, take_fold
 from ner.tasks.ordering.kendall import inversions, score_orders
-from ner.tasks.ordering.model import Decoders, Outputs, ordering_loss
+from ner.tasks.ordering.model import Decoders, Hints, Outputs, ordering_loss, with_hints
 from ner.tasks.ordering.notebook import Notebook, parse_notebook
 from ner.tasks.ordering.orderer import Orderer
+from ner.tasks.ordering.overlap import word_overlap
 from ner.tasks.ordering.tables import as_csv
 
 TOPICS = ["Oslo", "London", "Paris", "Ada", "the", "of", "and", "in"]
@@ -63,7 +64,10 @@ def settings(folder, encoder, train=None, **ordering):
 @pytest.fixture(scope="module")
 def run(folder, checkpoint, tmp_path_factory):
     out = tmp_path_factory.mktemp("ordering") / "run"
-    ner.train(settings(folder, checkpoint(), {"steps": 200, "eval_every": 200, "log_every": 50}), out)
+    ner.train(
+        settings(folder, checkpoint(), {"steps": 200, "eval_every": 200, "log_every": 50}, linked=True, word_overlap=7),
+        out,
+    )
     return out
 
 
@@ -93,14 +97,39 @@ def test_tau_is_pooled_over_all_cells():
 
 def test_notebooks_in_a_batch_do_not_see_each_other_and_markdown_has_no_position():
     torch.manual_seed(0)
-    decoders, code, markdown = Decoders(8, 12, 2, 0.0), torch.randn(5, 8), torch.randn(6, 12)
-    together = decoders(code, [3, 0, 2], markdown, [2, 1, 3])
+    decoders, code, markdown = Decoders(8, 12, 2, 0.0, Hints(True, 2.0)), torch.randn(5, 8), torch.randn(6, 12)
+    for weight in decoders.parameters():  # many start at zero, which would hide a leak
+        torch.nn.init.normal_(weight, std=0.3)
+    overlaps = [torch.rand(2, 3), torch.rand(1, 0), torch.rand(3, 2)]
+    together = decoders(code, markdown, overlaps)
     assert [tuple(each.before.shape) for each in together] == [(2, 4), (1, 1), (3, 3)]
-    (alone,) = decoders(code[3:], [2], markdown[3:].flip(0), [3])
+    (alone,) = decoders(code[3:], markdown[3:].flip(0), [overlaps[2].flip(0)])
     for ours, theirs in zip(
         together[2], (alone.before.flip(0), alone.inside.flip(0), alone.precedes.flip(0, 1)), strict=True
     ):
         assert torch.allclose(ours, theirs, atol=1e-5)
+
+
+def test_overlap_weighs_words_by_their_rarity_in_the_notebook():
+    content = notebook("# 用Read_CSV读取 all", "# all alone", "all(read_csv)", "all(read)", "all")
+    read, csv = np.log(5 / 3), np.log(5 / 2)
+    expected = [[0, 0, 0], [1, read / np.hypot(read, csv), 0]]
+    assert word_overlap(parse_notebook(content, "", "")).numpy() == pytest.approx(np.array(expected), abs=1e-6)
+
+
+def test_hints_favour_the_gap_before_similar_code_and_carry_that_into_the_first_table():
+    blank, overlap = Outputs(torch.zeros(1, 3), torch.zeros(1, 3), torch.zeros(1, 1)), torch.tensor([[0.0, 1.0]])
+    before, inside, _ = with_hints(blank, overlap, Hints(linked=True, word_overlap=2))
+    assert inside[0].tolist() == pytest.approx([0, 2, 0.6])
+    odds = np.exp([0, 2, 0.6])
+    assert before[0].sigmoid().tolist() == pytest.approx([0.001, *odds.cumsum()[:2] / odds.sum()])
+    assert not any(table.any() for table in with_hints(blank, overlap, Hints()))
+
+
+def test_a_checkpoint_keeps_its_hints_and_a_run_that_drops_them_says_so(run, folder, tmp_path, capsys):
+    assert ner.load(run).decoders.hints == (True, 7)
+    ner.train(settings(folder, run, {"steps": 1}), tmp_path / "on")
+    assert "trained with ordering.linked=true ordering.word_overlap=7.0" in capsys.readouterr().err
 
 
 def test_the_loss_is_the_mean_plus_shares_of_the_largest_and_the_sum():

@@ -28,11 +28,11 @@ def test_checkpoint(checkpoint, tmp_path):
     settings = {"subwords": "all", "decoding": "argmax", "context": 20}
     stored = {"format": 1, "task": "tagging", "max_length": 30, "joins_compounds": True, "tagging": settings}
     (folder / "ner.json").write_text(json.dumps(stored))
-    tagger = ner.load(folder)
+    tagger = ner.load(folder, precision="fp32")
     assert (tagger.base.max_length, tagger.joins_compounds, vars(tagger.settings)) == (30, True, settings)
     edit_json(folder / "ner.json", format=99)
     with pytest.raises(UserError, match="format 99.*upgrade"):
-        ner.load(folder)
+        ner.load(folder, precision="fp32")
 
 
 def test_run_record_and_data_fingerprint(tmp_path):
@@ -106,7 +106,7 @@ def test_relations_checkpoint(checkpoint, tmp_path):
     head = {f"pairs.{name}": wave(*shape) for name, shape in shapes.items()}
     save_file(load_file(folder / "model.safetensors") | head, folder / "model.safetensors")
     sentence = Sentence(["w"] * 6, [Span(0, 1, "LOC"), Span(4, 6, "PER")])
-    linked = replace(ner.load(folder).linker, threshold=0).link(sentence, wave(6, 32).numpy())
+    linked = replace(ner.load(folder, precision="fp32").linker, threshold=0).link(sentence, wave(6, 32).numpy())
     assert linked.relation_confidences == pytest.approx([0.877327], abs=1e-5)
 
 
@@ -135,9 +135,9 @@ def test_ordering_checkpoint(checkpoint, tmp_path):
     save_file(
         weights | {f"{name}.bias": wave(shape[0]) for name, shape in shapes.items()}, folder / "decoders.safetensors"
     )
-    orderer = ner.load(folder)
+    orderer = ner.load(folder, precision="fp32")
     assert [base.max_length for base in orderer.bases] == [20, 30]
-    tables = orderer.tables(Encoded(wave(2, 32), wave(3, 32).flip(1), 0))
+    tables = orderer.tables(Encoded(wave(2, 32), wave(3, 32).flip(1), wave(3, 2), 0))
     assert [table[0, 1] for table in tables] == pytest.approx([0.759131, 0.679742, 0.433341], abs=1e-5)
 
 

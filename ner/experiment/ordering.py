@@ -26,6 +26,7 @@ from ner.tasks.ordering.examples import OrderingModel, make_example, with_repeat
 from ner.tasks.ordering.folders import Collection, read_collection, split_folders, take_fold
 from ner.tasks.ordering.notebook import Notebook
 from ner.tasks.ordering.orderer import Encoded, Orderer, texts_of
+from ner.tasks.ordering.overlap import word_overlap
 from ner.tasks.ordering.tables import as_csv
 from ner.training.loop import Validation
 from ner.training.order import Batches
@@ -122,7 +123,7 @@ def _fit(run: Run, splits: NotebookSplits) -> tuple[Progress, int]:
     trained, on_dev = cells[: len(splits.train)], cells[len(splits.train) :] if ours.cached else None
     cut, total = sum(each.cut for each in trained), sum(len(each.code) + len(each.markdown) for each in trained)
     note(f"{cut:,} of {total:,} training cells were cut to {orderer.bases[0].max_length} tokens")
-    examples = [make_example(each, *own[:2]) for each, own in zip(splits.train, trained, strict=True)]
+    examples = [make_example(each, *own[:3]) for each, own in zip(splits.train, trained, strict=True)]
     batches = Batches([examples[index] for index in epoch], list, settings.batch_size, config.seed)
 
     def validate() -> Validation:
@@ -145,7 +146,7 @@ def _prepare(run: Run, orderer: Orderer, notebooks: Sequence[Notebook], cached: 
         cut = [before + sum(cell.cut for cell in own) for before, own in zip(cut, cells, strict=True)]
         ids = [[cell.ids for cell in own] for own in cells]
         kinds.append(_cached_vectors(run, orderer, markdown, ids) if cached else ids)
-    return [Encoded(*each) for each in zip(*kinds, cut, strict=True)]
+    return [Encoded(*each) for each in zip(*kinds, map(word_overlap, notebooks), cut, strict=True)]
 
 
 def _cached_vectors(run: Run, orderer: Orderer, markdown: bool, ids: list[list[list[int]]]) -> list[torch.Tensor]:

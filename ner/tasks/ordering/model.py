@@ -12,8 +12,17 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ner.encoder.dropout import dropout
+from ner.encoder.hardware import bf16_on_cpu
 
 HEADS, FREQUENCIES = 4, 16
+PREVIOUS_CELL = 0.3  # how much it counts for a gap against the next one: markdown tends to introduce the code after it
+
+
+class Hints(NamedTuple):
+    """Fixed terms in the logits, for what a few thousand notebooks cannot teach."""
+
+    linked: bool = False  # `before` starts from the odds that `inside` implies
+    word_overlap: float = 0.0  # the weight of shared words in `inside`
 
 
 class Outputs(NamedTuple):
@@ -38,7 +47,7 @@ class Attention(nn.Module):
         super().__init__()
         self.norm, self.source_norm = nn.LayerNorm(width), nn.LayerNorm(width)
         self.query, self.key = identity(width, width), identity(width, width)
-        self.value, self.output = nn.Linear(width, width), nn.Linear(width, width)
+        self.value, self.output = nn.Linear(width, width), identity(width, width, 0.0)
 
     def forward(self, hidden: Tensor, sizes: list[int], source: Tensor, source_sizes: list[int]) -> Tensor:
         def by_notebook(values: Tensor, counts: list[int]) -> Sequence[Tensor]:
@@ -51,12 +60,12 @@ class Attention(nn.Module):
 
 
 class DecoderLayer(nn.Module):
-    """Attends to its own kind and then to the other, with no causal mask."""
+    """Attends to its own kind and then to the other, with no causal mask. At first it changes nothing."""
 
     def __init__(self, width: int, rate: float) -> None:
         super().__init__()
         self.own, self.other, self.rate = Attention(width), Attention(width), rate
-        self.norm, self.up, self.down = nn.LayerNorm(width), nn.Linear(width, width), nn.Linear(width, width)
+        self.norm, self.up, self.down = nn.LayerNorm(width), nn.Linear(width, width), identity(width, width, 0.0)
 
     def forward(self, hidden: Tensor, sizes: list[int], other: Tensor, other_sizes: list[int]) -> Tensor:
         hidden = hidden + dropout(self.own(hidden, sizes, hidden, sizes), self.rate, self.training)
@@ -78,21 +87,30 @@ class CellInput(nn.Module):
 
 
 class Decoders(nn.Module):
-    def __init__(self, code_width: int, markdown_width: int, pairs: int, rate: float) -> None:
+    def __init__(self, code_width: int, markdown_width: int, pairs: int, rate: float, hints: Hints) -> None:
         super().__init__()
-        width, self.rate = code_width, rate
+        width, self.rate, self.hints = code_width, rate, hints
         self.code, self.markdown = CellInput(code_width, width), CellInput(markdown_width, width)
         self.gaps = nn.Conv1d(width, width, kernel_size=2)
-        with torch.no_grad():  # markdown tends to introduce the code after it
-            self.gaps.weight.copy_(torch.eye(width)[..., None] * torch.tensor([0.3, 1.0]))
         self.absolute, self.relative = nn.Linear(2 * FREQUENCIES, width), nn.Linear(2 * FREQUENCIES, width)
         self.gap_layers = nn.ModuleList(DecoderLayer(width, rate) for _ in range(pairs))
         self.markdown_layers = nn.ModuleList(DecoderLayer(width, rate) for _ in range(pairs))
         self.gap_norm, self.markdown_norm = nn.LayerNorm(width), nn.LayerNorm(width)
         self.from_markdown, self.from_gaps = nn.Linear(width, 4 * width), nn.Linear(width, 2 * width)
+        with torch.no_grad():  # `before` starts at zero, and `inside` as the similarity of a cell to a gap's code
+            self.gaps.weight.copy_(torch.eye(width)[..., None] * torch.tensor([PREVIOUS_CELL, 1.0]))
+            self.from_markdown.weight[:width], self.from_markdown.bias[: 2 * width] = 0.0, 0.0
+            self.from_markdown.weight[width : 2 * width] = self.from_gaps.weight[width:] = 0.7 * torch.eye(width)
 
-    def forward(self, code: Tensor, code_sizes: list[int], markdown: Tensor, sizes: list[int]) -> list[Outputs]:
-        """Every notebook needs at least one markdown cell. Those get no positions, so their order is of no account."""
+    def forward(self, code: Tensor, markdown: Tensor, overlaps: Sequence[Tensor]) -> list[Outputs]:
+        """Each notebook has an overlap, [markdown, code], and at least one markdown cell.
+
+        Markdown gets no positions, so its order is of no account.
+        """
+        if bf16_on_cpu(code.device):  # no two notebooks have the same shapes
+            with torch.autocast("cpu", enabled=False):
+                return self.forward(code, markdown, overlaps)
+        sizes, code_sizes = [each.shape[0] for each in overlaps], [each.shape[1] for each in overlaps]
         code, markdown = (dropout(each, self.rate, self.training) for each in (code, markdown))
         markdown, gap_sizes = torch.cat(self.markdown(markdown, sizes)), [size + 1 for size in code_sizes]
         # One zero before each notebook and one after the last pad them all: N cells give N + 1 gaps.
@@ -104,12 +122,12 @@ class Decoders(nn.Module):
 
         scale, outputs = gaps.shape[1] ** -0.5, []
         of_markdown = self.from_markdown(self.markdown_norm(markdown)).split(sizes)
-        for cells, places in zip(of_markdown, self.from_gaps(self.gap_norm(gaps)).split(gap_sizes), strict=True):
+        of_gaps = self.from_gaps(self.gap_norm(gaps)).split(gap_sizes)
+        for cells, places, overlap in zip(of_markdown, of_gaps, overlaps, strict=True):
             *queries, later = cells.chunk(4, dim=1)
             keys = (*places.chunk(2, dim=1), later)
-            outputs.append(
-                Outputs(*((query @ key.T).float() * scale for query, key in zip(queries, keys, strict=True)))
-            )
+            products = ((query @ key.T).float() * scale for query, key in zip(queries, keys, strict=True))
+            outputs.append(with_hints(Outputs(*products), overlap.to(code.device), self.hints))
         return outputs
 
     def _positions(self, sizes: list[int], device: torch.device) -> Tensor:
@@ -119,6 +137,15 @@ class Decoders(nn.Module):
         angles = (index * 1000.0**-steps, share * math.pi / 2 * 32.0**steps)
         absolute, relative = (torch.cat([each.sin(), each.cos()], dim=1) for each in angles)
         return self.absolute(absolute) + self.relative(relative)
+
+
+def with_hints(outputs: Outputs, overlap: Tensor, hints: Hints) -> Outputs:
+    before, inside, precedes = outputs
+    inside = inside + hints.word_overlap * (F.pad(overlap, (0, 1)) + PREVIOUS_CELL * F.pad(overlap, (1, 0)))
+    if hints.linked:
+        chances = inside.softmax(dim=1)
+        before = before + (chances.cumsum(dim=1) - chances).logit(eps=1e-3)
+    return Outputs(before, inside, precedes)
 
 
 def ordering_loss(outputs: Outputs, gaps: Tensor, ranks: Tensor, max_weight: float, sum_weight: float) -> Tensor:
