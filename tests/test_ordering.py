@@ -16,14 +16,14 @@ import ner
 from ner.data.source import Source
 from ner.messages import UserError
 from ner.tasks.ordering import cells as cell_encoding
+from ner.tasks.ordering.clues import FORMS, Clues, clues_of
 from ner.tasks.ordering.decoding import average, decode
 from ner.tasks.ordering.examples import with_repeats
 from ner.tasks.ordering.folders import read_collection, take_fold
 from ner.tasks.ordering.kendall import inversions, score_orders
-from ner.tasks.ordering.model import Decoders, Hints, Outputs, ordering_loss, with_hints
+from ner.tasks.ordering.model import Decoders, Outputs, implied, ordering_loss
 from ner.tasks.ordering.notebook import Notebook, parse_notebook
 from ner.tasks.ordering.orderer import Orderer
-from ner.tasks.ordering.overlap import word_overlap
 from ner.tasks.ordering.tables import as_csv
 
 TOPICS = ["Oslo", "London", "Paris", "Ada", "the", "of", "and", "in"]
@@ -65,7 +65,7 @@ def settings(folder, encoder, train=None, **ordering):
 def run(folder, checkpoint, tmp_path_factory):
     out = tmp_path_factory.mktemp("ordering") / "run"
     ner.train(
-        settings(folder, checkpoint(), {"steps": 200, "eval_every": 200, "log_every": 50}, linked=True, word_overlap=7),
+        settings(folder, checkpoint(), {"steps": 200, "eval_every": 200, "log_every": 50}, matcher=True),
         out,
     )
     return out
@@ -95,41 +95,55 @@ def test_tau_is_pooled_over_all_cells():
     assert (scores["english"]["kendall_tau"], scores["other"]["kendall_tau"]) == pytest.approx((2 / 3, -1))
 
 
-def test_notebooks_in_a_batch_do_not_see_each_other_and_markdown_has_no_position():
+@pytest.mark.parametrize("matcher", [False, True])
+def test_notebooks_in_a_batch_do_not_see_each_other_and_markdown_has_no_position(matcher):
     torch.manual_seed(0)
-    decoders, code, markdown = Decoders(8, 12, 2, 0.0, Hints(True, 2.0)), torch.randn(5, 8), torch.randn(6, 12)
-    for weight in decoders.parameters():  # many start at zero, which would hide a leak
-        torch.nn.init.normal_(weight, std=0.3)
-    overlaps = [torch.rand(2, 3), torch.rand(1, 0), torch.rand(3, 2)]
-    together = decoders(code, markdown, overlaps)
+    decoders, code, markdown = Decoders(8, 12, 2, 0.0, matcher), torch.randn(5, 8), torch.randn(6, 12)
+    for name, weight in decoders.named_parameters():  # many start at zero, which would hide a leak
+        torch.nn.init.normal_(weight, std=0.01 if "matcher" in name else 0.3)
+    clues = [
+        Clues(torch.rand(m, c, 2), torch.rand(m, m), torch.rand(m, FORMS), torch.rand(c, FORMS))
+        for m, c in ((2, 3), (1, 0), (3, 2))
+    ]
+    together = decoders(code, markdown, clues)
     assert [tuple(each.before.shape) for each in together] == [(2, 4), (1, 1), (3, 3)]
-    (alone,) = decoders(code[3:], markdown[3:].flip(0), [overlaps[2].flip(0)])
+    assert all(table.isfinite().all() for each in together for table in each)
+    shared, among, forms, code_forms = clues[2]
+    turned = Clues(shared.flip(0), among.flip(0, 1), forms.flip(0), code_forms)
+    (alone,) = decoders(code[3:], markdown[3:].flip(0), [turned])
     for ours, theirs in zip(
         together[2], (alone.before.flip(0), alone.inside.flip(0), alone.precedes.flip(0, 1)), strict=True
     ):
-        assert torch.allclose(ours, theirs, atol=1e-5)
+        assert torch.allclose(ours, theirs, atol=1e-4)
 
 
-def test_overlap_weighs_words_by_their_rarity_in_the_notebook():
-    content = notebook("# 用Read_CSV读取 all", "# all alone", "all(read_csv)", "all(read)", "all")
-    read, csv = np.log(5 / 3), np.log(5 / 2)
-    expected = [[0, 0, 0], [1, read / np.hypot(read, csv), 0]]
-    assert word_overlap(parse_notebook(content, "", "")).numpy() == pytest.approx(np.array(expected), abs=1e-6)
+def test_clues_weigh_words_by_their_rarity_and_favour_early_uses():
+    clues = clues_of(
+        parse_notebook(notebook("# 用csv读取 all:", "# all 读取", "all(csv)", "all(csv, x1)", "all(x1)"), "", "")
+    )
+    csv, pair = np.log(5 / 3), np.log(5 / 2)  # x1 counts twice, as a name and as a number; `all` is in every cell
+    own = csv / np.hypot(csv, pair)
+    assert not clues.shared[0].any() and clues.among[0, 1].item() == pytest.approx(pair / np.hypot(csv, pair))
+    expected = [
+        [own, own],
+        [own * csv / np.hypot(csv, 2**0.5 * pair), own * csv / np.hypot(csv, 8**0.5 * pair)],
+        [0, 0],
+    ]
+    assert clues.shared[1].numpy() == pytest.approx(np.array(expected), abs=1e-6)
+    assert clues.markdown_forms[:, 2:].tolist() == [[1, 0, 0, 0, 0, 0], [1, 0, 0, 1, 0, 0]]
 
 
-def test_hints_favour_the_gap_before_similar_code_and_carry_that_into_the_first_table():
-    blank, overlap = Outputs(torch.zeros(1, 3), torch.zeros(1, 3), torch.zeros(1, 1)), torch.tensor([[0.0, 1.0]])
-    before, inside, _ = with_hints(blank, overlap, Hints(linked=True, word_overlap=2))
-    assert inside[0].tolist() == pytest.approx([0, 2, 0.6])
-    odds = np.exp([0, 2, 0.6])
-    assert before[0].sigmoid().tolist() == pytest.approx([0.001, *odds.cumsum()[:2] / odds.sum()])
-    assert not any(table.any() for table in with_hints(blank, overlap, Hints()))
+def test_a_distribution_over_gaps_implies_the_first_two_tables():
+    before, inside = implied(torch.tensor([[0.2, 0.5, 0.3]]).log())
+    assert before[0].sigmoid().tolist() == pytest.approx([0, 0.2, 0.7], abs=2e-3)
+    assert inside[0].sigmoid().tolist() == pytest.approx([0.2, 0.5, 0.3], abs=2e-3)
 
 
-def test_a_checkpoint_keeps_its_hints_and_a_run_that_drops_them_says_so(run, folder, tmp_path, capsys):
-    assert ner.load(run).decoders.hints == (True, 7)
-    ner.train(settings(folder, run, {"steps": 1}), tmp_path / "on")
-    assert "trained with ordering.linked=true ordering.word_overlap=7.0" in capsys.readouterr().err
+def test_a_run_that_cannot_take_earlier_decoders_says_what_they_need(run, folder, tmp_path, capsys):
+    ner.train(settings(folder, run, {"steps": 1}), tmp_path / "without")
+    assert "need ordering.layers=1, ordering.matcher=true" in capsys.readouterr().err
+    ner.train(settings(folder, run, {"steps": 1}, matcher=True, cached=False), tmp_path / "with")
+    assert "decoders: going on from" in capsys.readouterr().err
 
 
 def test_the_loss_is_the_mean_plus_shares_of_the_largest_and_the_sum():

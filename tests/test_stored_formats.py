@@ -19,6 +19,8 @@ from ner.experiment.continual.scores import summarise_stages
 from ner.experiment.folder import RunFolder
 from ner.experiment.splits import Splits
 from ner.messages import UserError
+from ner.tasks.ordering.clues import clues_of
+from ner.tasks.ordering.notebook import parse_notebook
 from ner.tasks.ordering.orderer import Encoded
 from ner.training.state import Progress
 
@@ -110,10 +112,13 @@ def test_relations_checkpoint(checkpoint, tmp_path):
     assert linked.relation_confidences == pytest.approx([0.877327], abs=1e-5)
 
 
-def test_ordering_checkpoint(checkpoint, tmp_path):
+@pytest.mark.parametrize("version, expected", [(1, [0.759131, 0.679742, 0.433341]), (2, [0.467602, 0.535894, 0.433341])])
+def test_ordering_checkpoint(checkpoint, tmp_path, version, expected):
     folder = shutil.copytree(checkpoint(), tmp_path / "best")
     shutil.copytree(checkpoint("roberta"), folder / "markdown")
-    ours = {"format": 1, "task": "ordering", "ordering": {"layers": 1, "max_lengths": [20, 30]}}
+    ours = {"format": version, "task": "ordering", "ordering": {"layers": 1, "max_lengths": [20, 30]}}
+    if version == 2:
+        ours["ordering"]["matcher"] = True
     (folder / "ner.json").write_text(json.dumps(ours))
     attention = [f"{side}.{part}" for side in ("own", "other") for part in ("query", "key", "value", "output")]
     norms = ["norm", "own.norm", "own.source_norm", "other.norm", "other.source_norm"]
@@ -132,13 +137,19 @@ def test_ordering_checkpoint(checkpoint, tmp_path):
         "from_gaps": (64, 32),
     }
     weights = {f"{name}.weight": wave(*shape) for name, shape in shapes.items()}
-    save_file(
-        weights | {f"{name}.bias": wave(shape[0]) for name, shape in shapes.items()}, folder / "decoders.safetensors"
-    )
+    weights |= {f"{name}.bias": wave(shape[0]) for name, shape in shapes.items()}
+    if version == 2:
+        matcher = {"pair": (32, 18), "neighbours": (32, 9), "cell": (32, 8), "gap": (32, 20), "first": (1, 32)}
+        for name, shape in (matcher | {"pair_score": (1, 18), "neighbours_score": (1, 9), "later": (1, 32)}).items():
+            weights |= {f"matcher.{name}.weight": wave(*shape) / 100, f"matcher.{name}.bias": wave(shape[0]) / 100}
+    save_file(weights, folder / "decoders.safetensors")
     orderer = ner.load(folder, precision="fp32")
     assert [base.max_length for base in orderer.bases] == [20, 30]
-    tables = orderer.tables(Encoded(wave(2, 32), wave(3, 32).flip(1), wave(3, 2), 0))
-    assert [table[0, 1] for table in tables] == pytest.approx([0.759131, 0.679742, 0.433341], abs=1e-5)
+    sources = ["import csv", "def readRows(): csv", "# Reading rows:", "## 读取 csv", "读取\nrows"]
+    cells = [{"cell_type": "code" if at < 2 else "markdown", "source": text} for at, text in enumerate(sources)]
+    clues = clues_of(parse_notebook({"cells": cells}, "", ""))
+    tables = orderer.tables(Encoded(wave(2, 32), wave(3, 32).flip(1), clues, 0))
+    assert [table[0, 1] for table in tables] == pytest.approx(expected, abs=1e-5)
 
 
 def wave(*shape):

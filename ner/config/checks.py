@@ -15,7 +15,7 @@ RANGES = {
         lambda value: value >= 0,
         "seed data.seed encoder.freeze_layers train.warmup train.weight_decay train.clip tagging.context "
         "continual.ewc continual.replay continual.distil continual.fisher_examples relations.reach "
-        "ordering.max_weight ordering.sum_weight ordering.fold ordering.word_overlap",
+        "ordering.max_weight ordering.sum_weight ordering.fold",
     ),
     "at least 0 and below 1": (
         lambda value: 0 <= value < 1,

@@ -75,8 +75,7 @@ class OrderingConfig:
     cache: str | None = None
     layers: int = 2
     dropout: float = 0.1
-    linked: bool = False
-    word_overlap: float = 0.0
+    matcher: bool = False
     max_weight: float = 0.02
     sum_weight: float = 0.0
     size_power: float = 1.0

@@ -22,11 +22,11 @@ from ner.storage import write_text
 from ner.tasks.ordering.cache import chunk_vectors, plan_chunks
 from ner.tasks.ordering.cells import tokenize
 from ner.tasks.ordering.checkpoint import load_orderer, save_orderer, start_orderer
+from ner.tasks.ordering.clues import clues_of
 from ner.tasks.ordering.examples import OrderingModel, make_example, with_repeats
 from ner.tasks.ordering.folders import Collection, read_collection, split_folders, take_fold
 from ner.tasks.ordering.notebook import Notebook
 from ner.tasks.ordering.orderer import Encoded, Orderer, texts_of
-from ner.tasks.ordering.overlap import word_overlap
 from ner.tasks.ordering.tables import as_csv
 from ner.training.loop import Validation
 from ner.training.order import Batches
@@ -146,7 +146,7 @@ def _prepare(run: Run, orderer: Orderer, notebooks: Sequence[Notebook], cached: 
         cut = [before + sum(cell.cut for cell in own) for before, own in zip(cut, cells, strict=True)]
         ids = [[cell.ids for cell in own] for own in cells]
         kinds.append(_cached_vectors(run, orderer, markdown, ids) if cached else ids)
-    return [Encoded(*each) for each in zip(*kinds, map(word_overlap, notebooks), cut, strict=True)]
+    return [Encoded(*each) for each in zip(*kinds, map(clues_of, notebooks), cut, strict=True)]
 
 
 def _cached_vectors(run: Run, orderer: Orderer, markdown: bool, ids: list[list[list[int]]]) -> list[torch.Tensor]:

@@ -17,17 +17,17 @@ from ner.encoder.pretrained import Pretrained, load_pretrained
 from ner.encoder.weights import write_tensors
 from ner.messages import UserError, note, warn
 from ner.storage import check_format, write_json
-from ner.tasks.ordering.model import Decoders, Hints
+from ner.tasks.ordering.model import Decoders
 from ner.tasks.ordering.orderer import Orderer
 
-FORMAT = 2  # 1 had no hints
+FORMAT = 2  # 1 had no matcher
 DECODERS, SECOND = "decoders.safetensors", "markdown"
 
 
 def save_orderer(orderer: Orderer, folder: Path, frozen: bool) -> None:
     """`frozen` encoders are written once. The first comes last, as it marks the folder as complete."""
     ours = {"layers": len(orderer.decoders.gap_layers), "max_lengths": [base.max_length for base in orderer.bases]}
-    ours["hints"] = orderer.decoders.hints._asdict()
+    ours["matcher"] = orderer.decoders.matcher is not None
     write_json(folder / "ner.json", {"format": FORMAT, "task": "ordering", "ordering": ours})
     write_tensors(folder / DECODERS, orderer.decoders.state_dict(), {"format": "pt"})
     for base, place in reversed(list(zip(orderer.bases, (folder, folder / SECOND), strict=False))):
@@ -39,12 +39,12 @@ def load_orderer(name: str, hardware: Hardware, decoding: str | None = None) -> 
     if decoding not in (None, "expected", "argmax"):
         raise UserError(f"a checkpoint that orders notebooks decodes by expected or argmax, not {decoding!r}")
     files = CheckpointFiles(name)
-    layers, lengths, hints = _stored_shape(files)
+    layers, lengths, matcher = _stored_shape(files)
     bases = [
         load_pretrained(own, EncoderConfig(max_length=length))[0]
         for own, length in zip(_encoder_files(files, len(lengths)), lengths, strict=True)
     ]
-    orderer = Orderer(bases, _new_decoders(bases, layers, 0.0, hints), hardware, decoding or "expected")
+    orderer = Orderer(bases, _new_decoders(bases, layers, 0.0, matcher), hardware, decoding or "expected")
     _load_decoders(orderer, files)
     return orderer
 
@@ -54,38 +54,31 @@ def start_orderer(
 ) -> Orderer:
     """From an earlier orderer, its encoders are taken, and its decoders too if they fit."""
     files = CheckpointFiles(encoder.name, encoder.revision)
-    hints, earlier = Hints(settings.linked, settings.word_overlap), files.json("ner.json").get("task") == "ordering"
-    layers, lengths, their_hints = _stored_shape(files) if earlier else (0, [0], hints)
+    earlier = files.json("ner.json").get("task") == "ordering"
+    layers, lengths, matcher = _stored_shape(files) if earlier else (0, [0], False)
     sources = _encoder_files(files, len(lengths))
     if settings.markdown_encoder:
         named = CheckpointFiles(settings.markdown_encoder, second_revision)
         sources[1:] = _encoder_files(named, 2 if named.find(f"{SECOND}/config.json") else 1)[-1:]
     bases = [load_pretrained(own, replace(encoder, name=own.name))[0] for own in sources]
-    orderer = Orderer(bases, _new_decoders(bases, settings.layers, settings.dropout, hints), hardware)
-    if layers == settings.layers and not settings.markdown_encoder:
+    orderer = Orderer(bases, _new_decoders(bases, settings.layers, settings.dropout, settings.matcher), hardware)
+    if (layers, matcher) == (settings.layers, settings.matcher) and not settings.markdown_encoder:
         _load_decoders(orderer, files)
         note(f"decoders: going on from those of {encoder.name}")
-        if hints != their_hints:
-            theirs = " ".join(f"ordering.{key}={str(value).lower()}" for key, value in their_hints._asdict().items())
-            warn(f"those decoders were trained with {theirs}, and will have to adapt to this run's settings")
     elif layers:
-        warn(f"the decoders of {encoder.name} do not fit ordering.layers or the second encoder, so they start afresh")
+        theirs = f"ordering.layers={layers}, ordering.matcher={str(matcher).lower()} and no other second encoder"
+        warn(f"the decoders start afresh; those of {encoder.name} need {theirs}")
     return orderer
 
 
-def _stored_shape(files: CheckpointFiles) -> tuple[int, list[int], Hints]:
+def _stored_shape(files: CheckpointFiles) -> tuple[int, list[int], bool]:
     ours = files.json("ner.json")
     if ours.get("task") != "ordering":
         raise UserError(f"{files.name} does not order notebooks; train a model that does, with task: ordering")
     check_format(ours, FORMAT, f"{files.name}/ner.json")
     try:
         shape = ours["ordering"]
-        hints = (
-            Hints(bool(shape["hints"]["linked"]), float(shape["hints"]["word_overlap"]))
-            if ours["format"] > 1
-            else Hints()
-        )
-        return int(shape["layers"]), list(map(int, shape["max_lengths"])), hints
+        return int(shape["layers"]), list(map(int, shape["max_lengths"])), ours["format"] > 1 and bool(shape["matcher"])
     except (KeyError, TypeError, ValueError) as error:
         raise UserError(f"{files.name}/ner.json is damaged ({error!r}); restore it") from error
 
@@ -94,8 +87,8 @@ def _encoder_files(files: CheckpointFiles, count: int) -> list[CheckpointFiles]:
     return [files, *(CheckpointFiles(files.name, files.revision, SECOND) for _ in range(count - 1))]
 
 
-def _new_decoders(bases: list[Pretrained], layers: int, dropout: float, hints: Hints) -> Decoders:
-    return Decoders(bases[0].encoder.shape.width, bases[-1].encoder.shape.width, layers, dropout, hints)
+def _new_decoders(bases: list[Pretrained], layers: int, dropout: float, matcher: bool) -> Decoders:
+    return Decoders(bases[0].encoder.shape.width, bases[-1].encoder.shape.width, layers, dropout, matcher)
 
 
 def _load_decoders(orderer: Orderer, files: CheckpointFiles) -> None:

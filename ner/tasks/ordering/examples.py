@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from ner.config.sections import OrderingConfig
 from ner.encoder.batch import to_device
 from ner.tasks.ordering.cells import encode_cells
+from ner.tasks.ordering.clues import Clues
 from ner.tasks.ordering.model import ordering_loss
 from ner.tasks.ordering.notebook import Notebook
 from ner.tasks.ordering.orderer import Orderer
@@ -21,16 +22,16 @@ Cells = Tensor | list[list[int]]  # cached vectors, or token ids
 class Example(NamedTuple):
     code: Cells
     markdown: Cells
-    overlap: Tensor
+    clues: Clues
     gaps: np.ndarray  # of each markdown cell
     ranks: np.ndarray
     tokens: int  # or with cached vectors, cells
 
 
-def make_example(notebook: Notebook, code: Cells, markdown: Cells, overlap: Tensor) -> Example:
+def make_example(notebook: Notebook, code: Cells, markdown: Cells, clues: Clues) -> Example:
     ranks = np.array(notebook.markdown)
     tokens = sum(len(cells) if isinstance(cells, Tensor) else sum(map(len, cells)) for cells in (code, markdown))
-    return Example(code, markdown, overlap, np.searchsorted(notebook.code, ranks), ranks, tokens)
+    return Example(code, markdown, clues, np.searchsorted(notebook.code, ranks), ranks, tokens)
 
 
 def with_repeats(notebooks: Sequence[Notebook], power: float) -> list[int]:
@@ -50,7 +51,7 @@ class OrderingModel(nn.Module):
 
     def forward(self, batch: list[Example]) -> tuple[Tensor, int]:
         code, markdown = [each.code for each in batch], [each.markdown for each in batch]
-        inputs = (self._vectors(code, 0), self._vectors(markdown, -1), [each.overlap for each in batch])
+        inputs = (self._vectors(code, 0), self._vectors(markdown, -1), [each.clues for each in batch])
         weights, losses = (self.settings.max_weight, self.settings.sum_weight), []
         for outputs, example in zip(self.decoders(*inputs), batch, strict=True):
             gaps, ranks = (to_device(each, self.device) for each in (example.gaps, example.ranks))

@@ -13,16 +13,10 @@ from torch.nn import functional as F
 
 from ner.encoder.dropout import dropout
 from ner.encoder.hardware import bf16_on_cpu
+from ner.tasks.ordering.clues import Clues
+from ner.tasks.ordering.matcher import Matcher
 
 HEADS, FREQUENCIES = 4, 16
-PREVIOUS_CELL = 0.3  # how much it counts for a gap against the next one: markdown tends to introduce the code after it
-
-
-class Hints(NamedTuple):
-    """Fixed terms in the logits, for what a few thousand notebooks cannot teach."""
-
-    linked: bool = False  # `before` starts from the odds that `inside` implies
-    word_overlap: float = 0.0  # the weight of shared words in `inside`
 
 
 class Outputs(NamedTuple):
@@ -87,9 +81,9 @@ class CellInput(nn.Module):
 
 
 class Decoders(nn.Module):
-    def __init__(self, code_width: int, markdown_width: int, pairs: int, rate: float, hints: Hints) -> None:
+    def __init__(self, code_width: int, markdown_width: int, pairs: int, rate: float, matcher: bool) -> None:
         super().__init__()
-        width, self.rate, self.hints = code_width, rate, hints
+        width, self.rate = code_width, rate
         self.code, self.markdown = CellInput(code_width, width), CellInput(markdown_width, width)
         self.gaps = nn.Conv1d(width, width, kernel_size=2)
         self.absolute, self.relative = nn.Linear(2 * FREQUENCIES, width), nn.Linear(2 * FREQUENCIES, width)
@@ -97,24 +91,23 @@ class Decoders(nn.Module):
         self.markdown_layers = nn.ModuleList(DecoderLayer(width, rate) for _ in range(pairs))
         self.gap_norm, self.markdown_norm = nn.LayerNorm(width), nn.LayerNorm(width)
         self.from_markdown, self.from_gaps = nn.Linear(width, 4 * width), nn.Linear(width, 2 * width)
-        with torch.no_grad():  # `before` starts at zero, and `inside` as the similarity of a cell to a gap's code
-            self.gaps.weight.copy_(torch.eye(width)[..., None] * torch.tensor([PREVIOUS_CELL, 1.0]))
+        self.matcher = Matcher() if matcher else None
+        with torch.no_grad():  # `before` starts at zero, and `inside` as a cell's similarity to the code after a gap
+            self.gaps.weight.copy_(torch.eye(width)[..., None] * torch.tensor([0.3, 1.0]))
             self.from_markdown.weight[:width], self.from_markdown.bias[: 2 * width] = 0.0, 0.0
             self.from_markdown.weight[width : 2 * width] = self.from_gaps.weight[width:] = 0.7 * torch.eye(width)
 
-    def forward(self, code: Tensor, markdown: Tensor, overlaps: Sequence[Tensor]) -> list[Outputs]:
-        """Each notebook has an overlap, [markdown, code], and at least one markdown cell.
-
-        Markdown gets no positions, so its order is of no account.
-        """
+    def forward(self, code: Tensor, markdown: Tensor, clues: Sequence[Clues]) -> list[Outputs]:
+        """Every notebook needs at least one markdown cell. Those get no positions, so their order is of no account."""
         if bf16_on_cpu(code.device):  # no two notebooks have the same shapes
             with torch.autocast("cpu", enabled=False):
-                return self.forward(code, markdown, overlaps)
-        sizes, code_sizes = [each.shape[0] for each in overlaps], [each.shape[1] for each in overlaps]
+                return self.forward(code, markdown, clues)
+        sizes, code_sizes = [len(each.markdown_forms) for each in clues], [len(each.code_forms) for each in clues]
         code, markdown = (dropout(each, self.rate, self.training) for each in (code, markdown))
-        markdown, gap_sizes = torch.cat(self.markdown(markdown, sizes)), [size + 1 for size in code_sizes]
+        code_parts, markdown_parts = self.code(code, code_sizes), self.markdown(markdown, sizes)
+        markdown, gap_sizes = torch.cat(markdown_parts), [size + 1 for size in code_sizes]
         # One zero before each notebook and one after the last pad them all: N cells give N + 1 gaps.
-        padded = F.pad(torch.cat([F.pad(part, (0, 0, 1, 0)) for part in self.code(code, code_sizes)]), (0, 0, 0, 1))
+        padded = F.pad(torch.cat([F.pad(part, (0, 0, 1, 0)) for part in code_parts]), (0, 0, 0, 1))
         gaps = self.gaps(padded.T).T + self._positions(gap_sizes, code.device)
         for gap_layer, markdown_layer in zip(self.gap_layers, self.markdown_layers, strict=True):
             gaps = gap_layer(gaps, gap_sizes, markdown, sizes)
@@ -123,11 +116,16 @@ class Decoders(nn.Module):
         scale, outputs = gaps.shape[1] ** -0.5, []
         of_markdown = self.from_markdown(self.markdown_norm(markdown)).split(sizes)
         of_gaps = self.from_gaps(self.gap_norm(gaps)).split(gap_sizes)
-        for cells, places, overlap in zip(of_markdown, of_gaps, overlaps, strict=True):
+        for cells, places, own, *parts in zip(of_markdown, of_gaps, clues, code_parts, markdown_parts, strict=True):
             *queries, later = cells.chunk(4, dim=1)
             keys = (*places.chunk(2, dim=1), later)
-            products = ((query @ key.T).float() * scale for query, key in zip(queries, keys, strict=True))
-            outputs.append(with_hints(Outputs(*products), overlap.to(code.device), self.hints))
+            before, inside, precedes = (
+                (query @ key.T).float() * scale for query, key in zip(queries, keys, strict=True)
+            )
+            if self.matcher:
+                earlier, inside = implied(self.matcher(inside, *parts, Clues(*(each.to(code.device) for each in own))))
+                before = before + earlier
+            outputs.append(Outputs(before, inside, precedes))
         return outputs
 
     def _positions(self, sizes: list[int], device: torch.device) -> Tensor:
@@ -139,13 +137,11 @@ class Decoders(nn.Module):
         return self.absolute(absolute) + self.relative(relative)
 
 
-def with_hints(outputs: Outputs, overlap: Tensor, hints: Hints) -> Outputs:
-    before, inside, precedes = outputs
-    inside = inside + hints.word_overlap * (F.pad(overlap, (0, 1)) + PREVIOUS_CELL * F.pad(overlap, (1, 0)))
-    if hints.linked:
-        chances = inside.softmax(dim=1)
-        before = before + (chances.cumsum(dim=1) - chances).logit(eps=1e-3)
-    return Outputs(before, inside, precedes)
+def implied(log_chances: Tensor) -> tuple[Tensor, Tensor]:
+    """The logits of `before` and `inside` that follow from each cell's distribution over the gaps, kept finite."""
+    chances = log_chances.exp()
+    earlier = (chances.cumsum(dim=1) - chances) * 0.998 + 0.001
+    return earlier.logit(), log_chances - (-0.999 * chances).log1p()
 
 
 def ordering_loss(outputs: Outputs, gaps: Tensor, ranks: Tensor, max_weight: float, sum_weight: float) -> Tensor:

@@ -11,10 +11,10 @@ from ner.encoder.hardware import Hardware
 from ner.encoder.pretrained import Pretrained
 from ner.messages import UserError
 from ner.tasks.ordering.cells import encode_cells, tokenize
+from ner.tasks.ordering.clues import Clues, clues_of
 from ner.tasks.ordering.decoding import Tables, decode
 from ner.tasks.ordering.model import Decoders
 from ner.tasks.ordering.notebook import Notebook, parse_notebook, reordered
-from ner.tasks.ordering.overlap import word_overlap
 
 
 class Encoded(NamedTuple):
@@ -22,7 +22,7 @@ class Encoded(NamedTuple):
 
     code: Tensor
     markdown: Tensor
-    overlap: Tensor
+    clues: Clues
     cut: int  # how many were longer than the token limit
 
 
@@ -58,7 +58,7 @@ class Orderer:
             sizes, cells = list(map(len, texts)), tokenize(base, [text for own in texts for text in own])
             kinds.append(self.vectors(base, [cell.ids for cell in cells]).split(sizes))
             np.add.at(cut, np.repeat(np.arange(len(sizes)), sizes), [cell.cut for cell in cells])
-        return [Encoded(*each) for each in zip(*kinds, map(word_overlap, notebooks), cut.tolist(), strict=True)]
+        return [Encoded(*each) for each in zip(*kinds, map(clues_of, notebooks), cut.tolist(), strict=True)]
 
     def tables(self, cells: Encoded) -> Tables:
         """The three outputs as probabilities."""
@@ -67,7 +67,7 @@ class Orderer:
         self.decoders.eval()
         code, markdown = cells.code.to(self.hardware.device), cells.markdown.to(self.hardware.device)
         with self.hardware.inference():
-            (outputs,) = self.decoders(code, markdown, [cells.overlap])
+            (outputs,) = self.decoders(code, markdown, [cells.clues])
         tables = [table.sigmoid().cpu().numpy() for table in outputs]
         if any(np.isnan(table).any() for table in tables):
             raise UserError("the model's output is non-finite: its weights are damaged, or train.lr was too high")
