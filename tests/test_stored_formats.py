@@ -112,7 +112,9 @@ def test_relations_checkpoint(checkpoint, tmp_path):
     assert linked.relation_confidences == pytest.approx([0.877327], abs=1e-5)
 
 
-@pytest.mark.parametrize("version, expected", [(1, [0.759131, 0.679742, 0.433341]), (2, [0.467602, 0.535894, 0.433341])])
+@pytest.mark.parametrize(
+    "version, expected", [(1, [0.759131, 0.679742, 0.433341]), (2, [0.467602, 0.535894, 0.433341])]
+)
 def test_ordering_checkpoint(checkpoint, tmp_path, version, expected):
     folder = shutil.copytree(checkpoint(), tmp_path / "best")
     shutil.copytree(checkpoint("roberta"), folder / "markdown")

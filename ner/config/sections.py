@@ -16,6 +16,7 @@ class EncoderConfig:
     freeze_embeddings: bool = False
     freeze_layers: int = 0
     labels: tuple[str, ...] = ()
+    add_case: bool = False
 
 
 @dataclass(frozen=True)

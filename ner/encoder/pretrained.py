@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ner.config.sections import EncoderConfig
 from ner.encoder.architecture import FAMILIES, edit_config, read_architecture
+from ner.encoder.casing import add_case
 from ner.encoder.files import CheckpointFiles
 from ner.encoder.model import Encoder
 from ner.encoder.subwords import Subwords, load_subwords
@@ -50,5 +51,8 @@ def load_pretrained(files: CheckpointFiles, settings: EncoderConfig) -> tuple[Pr
         raise UserError(f"{files.name}: the tokenizer has {size} entries and the model {shape.vocabulary}")
     weights = StoredWeights(files, shape.family)
     encoder = load_encoder(shape, weights)
+    if settings.add_case:
+        add_case(encoder, subwords)
+        config |= {"vocab_size": encoder.shape.vocabulary}
     encoder.freeze(settings.freeze_embeddings, settings.freeze_layers)
     return Pretrained(encoder, subwords, config, min(settings.max_length, shape.max_length), files.revision), weights
