@@ -4,6 +4,7 @@ import argparse
 import multiprocessing
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -12,6 +13,7 @@ from benchmarks import reading, scoring, tagging, training
 from benchmarks.measure import Job, forward_flops, matmul_rate
 from benchmarks.turns import run_round
 from benchmarks.workload import SHAPES, random_checkpoint, sentences
+from ner.experiment.folder import checkpoint_of
 
 # name: (contenders, default model, default number of sentences, split, passes over the weights)
 SUITES: dict[str, tuple[dict[str, Any], str, int, str, int]] = {
@@ -25,7 +27,7 @@ SUITES: dict[str, tuple[dict[str, Any], str, int, str, int]] = {
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("suite", choices=SUITES, nargs="?", default="train")
-    parser.add_argument("--model", help=f"a Hub name, a folder, or with no network one of {', '.join(SHAPES)}")
+    parser.add_argument("--model", help=f"a Hub name, a run, a folder, or with no network one of {', '.join(SHAPES)}")
     parser.add_argument("--data", help="a source, or 'synthetic' (default: conll2003; synthetic for a random model)")
     parser.add_argument("--sentences", type=int, help="for training, a multiple of 50 batches is fair to the Trainer")
     parser.add_argument("--batch-size", type=int, default=16)
@@ -35,18 +37,26 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--compile", action="store_true", help="use torch.compile in ner-lab's training")
     parser.add_argument("--freeze-embeddings", action="store_true")
     parser.add_argument("--alone", action="store_true", help="measure ner-lab without its peers")
-    return parser.parse_args()
+    parser.add_argument("--against", help="for tagging, a second tagger in place of the peers, such as a teacher")
+    options = parser.parse_args()
+    if options.against and (options.suite != "tag" or options.alone):
+        parser.error("--against goes with the tag suite, and not with --alone")
+    return options
 
 
 def run(options: argparse.Namespace, scratch: Path) -> None:
     contenders, model, count, split, passes = SUITES[options.suite]
-    contenders = {"ner-lab": contenders["ner-lab"]} if options.alone else contenders
+    contenders = {"ner-lab": contenders["ner-lab"]} if options.alone or options.against else contenders
+    if options.against:
+        contenders[f"with {options.against}"] = partial(tagging.ours, model=checkpoint_of(options.against))
     name = model = options.model or model
     data, count = options.data or ("synthetic" if model in SHAPES else "conll2003"), options.sentences or count
     if options.suite == "train" and not options.alone and count % (50 * options.batch_size):
         print(
             "warning: the grouped Trainer sorts blocks of 50 batches, so this length is unfair to it", file=sys.stderr
         )
+    if model and model not in SHAPES:
+        model = checkpoint_of(model)
     if model in SHAPES:
         # In a process of its own, because a child's memory peak starts from its parent's.
         with multiprocessing.get_context("spawn").Pool(1) as pool:
@@ -70,7 +80,8 @@ def run(options: argparse.Namespace, scratch: Path) -> None:
         seconds = median(each["seconds"] for each in rounds)
         ratios = [each["seconds"] / own["seconds"] for each, own in zip(rounds, results["ner-lab"], strict=True)]
         ratio = f"{median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})" if contender != "ner-lab" else ""
-        peak, share = max(each["gigabytes"] for each in rounds), f"{flops / seconds / ceiling:.0%}" if passes else ""
+        counted = passes and (contender == "ner-lab" or not options.against)  # the flops are those of --model
+        peak, share = max(each["gigabytes"] for each in rounds), f"{flops / seconds / ceiling:.0%}" if counted else ""
         print(f"| {contender} | {seconds:.2f} | {count / seconds:,.1f} | {ratio} | {peak:.2f} | {share} |")
 
 

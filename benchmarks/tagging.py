@@ -22,9 +22,9 @@ def _timed(job: Job, watch: Stopwatch, tag: Callable[[list[str]], Any]) -> None:
     watch.stop()
 
 
-def ours(job: Job, watch: Stopwatch) -> None:
+def ours(job: Job, watch: Stopwatch, model: str | None = None) -> None:
     keep_freed_memory()
-    tagger = load_tagger(job.model, job.hardware())
+    tagger = load_tagger(model or job.model, job.hardware())
     _timed(job, watch, lambda texts: sum(len(record["entities"]) for record in tagger.stream(texts)))
 
 

@@ -1,4 +1,4 @@
-"""Making an uncased encoder cased. The result is an ordinary model with a larger vocabulary, so transformers loads it."""
+"""Making an uncased encoder cased. The result is an ordinary model with a larger vocabulary."""
 
 from dataclasses import replace
 
