@@ -297,12 +297,11 @@ def test_ruined_rows_stop_training_unless_skipped(config, cli, write, tmp_path):
 
 @pytest.mark.parametrize("family", ["bert", "modernbert"])
 def test_bf16_stays_near_fp32(checkpoint, config, tmp_path, family):
+    encoder = {"name": str(checkpoint(family)), "dropout": 0}  # filler tokens would give bf16 other dropout masks
     for precision in ("fp32", "bf16"):
-        ner.train(
-            config(encoder={"name": str(checkpoint(family))}, train={"precision": precision}), tmp_path / precision
-        )
+        ner.train(config(encoder=encoder, train={"precision": precision}), tmp_path / precision)
     exact, rounded = ([loss for _, loss in curve(tmp_path / precision)] for precision in ("fp32", "bf16"))
-    assert rounded != exact and rounded == pytest.approx(exact, rel=0.05)
+    assert rounded != exact and rounded == pytest.approx(exact, rel=0.02)
 
 
 def test_the_checkpoint_remembers_its_settings(config, tmp_path):

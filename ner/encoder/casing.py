@@ -33,7 +33,8 @@ def add_case(encoder: Encoder, subwords: Subwords) -> None:
     marks = signs * (MARK_SIZE * round(vectors.double().std().item(), 4))
     blocks = [vectors]
     for write, mark in zip((str.capitalize, str.upper), marks, strict=True):
-        first, sources = sum(map(len, blocks)), []
+        first = sum(map(len, blocks))
+        sources: list[int] = []
         for token, index in old:
             letters = token.removeprefix(prefix)
             form = token.removesuffix(letters) + write(letters)
