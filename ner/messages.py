@@ -35,6 +35,11 @@ def warn(message: str) -> None:
     note(f"warning: {message}")
 
 
+def counted(count: int, one: str, many: str = "") -> str:
+    """A count and the words that agree with it: "1 step", "2,500 steps". Give `many` where an s is not enough."""
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A phrase that offers the nearest of `choices`, or lists them all if none is near."""
     choices = list(choices)

@@ -270,7 +270,7 @@ def test_brat(write, tmp_path, line_end):
 @pytest.mark.parametrize(
     "content, message",
     [
-        ('{"tokens": ["a"], "tags": ["O"]}\n{"tokens": ["a", "b"], "tags": ["O"]}', "line 2: 2 words but 1 tags"),
+        ('{"tokens": ["a"], "tags": ["O"]}\n{"tokens": ["a", "b"], "tags": ["O"]}', "line 2: 2 words but 1 tag;"),
         ('{"tokens": ["a"], "tags": ["O"]}\n{"tokens": ["a"], "tags": ["O"]\n{"tokens": []}', "line 2: not valid JSON"),
         ('[\n{"text": "a", "label": []},\n{"text": "a" "label": []}]', "line 3: not valid JSON"),
         ('{"text": "a", "label": []}\n{"label": []}', "line 2: this record has no text"),

@@ -149,8 +149,8 @@ def test_seen_and_unseen_entities(write):
 @pytest.mark.parametrize(
     "gold, predicted, message",
     [
-        ([["O"]], [["O", "O"]], "sentence 1 has 1 words"),
-        ([["O"]], [], "1 sentences"),
+        ([["O"]], [["O", "O"]], "sentence 1 has 1 word in"),
+        ([["O"]], [], "1 sentence and"),
         (["O"], ["O"], "list of tag"),
         ([[1]], [[1]], "tag names"),
     ],

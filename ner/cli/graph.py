@@ -9,7 +9,7 @@ from pathlib import Path
 from ner.cli.data import as_json, source_from
 from ner.cli.models import tagger_from
 from ner.data.document import Document
-from ner.messages import UserError, note, warn
+from ner.messages import UserError, counted, note, warn
 
 
 def graph(options: Namespace) -> None:
@@ -33,7 +33,10 @@ def graph(options: Namespace) -> None:
         write_graph(result, out)
     if options.json or not outs:
         print(as_json(result))
-    note(f"{len(result['nodes']):,} nodes and {len(result['edges']):,} edges" + "".join(f"; {out}" for out in outs))
+    note(
+        f"{counted(len(result['nodes']), 'node')} and {counted(len(result['edges']), 'edge')}"
+        + "".join(f"; {out}" for out in outs)
+    )
 
 
 def _articles(options: Namespace) -> Iterator[Document]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import ner
 from ner.cli import order
 from ner.cli.data import as_json, listed, source_from
-from ner.messages import UserError, import_extra, leads, note
+from ner.messages import UserError, counted, import_extra, leads, note
 from ner.report.terminal import format_matrix, format_scores, format_taus, percent
 from ner.storage import read_json
 
@@ -104,7 +104,7 @@ def sweep(options: Namespace) -> None:
     if options.plot:
         import_extra("matplotlib", "--plot")
     if options.index is not None and not 0 <= options.index < len(cells):
-        raise UserError(f"there are {len(cells)} cells, so --index runs from 0 to {len(cells) - 1}")
+        raise UserError(f"the sweep has {counted(len(cells), 'cell')}, so --index runs from 0 to {len(cells) - 1}")
     if options.list:
         for index, cell in enumerate(cells):
             state = "finished" if cell.folder.results.exists() else "started" if cell.folder.exists() else "waiting"

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ner.cli.data import as_json, listed, source_from
-from ner.messages import UserError, note
+from ner.messages import UserError, counted, note
 from ner.report.terminal import format_taus
 from ner.storage import write_text
 
@@ -59,7 +59,7 @@ def order(options: Namespace) -> None:
             print(as_json({"id": notebook.name, "cell_order": [notebook.cells[at].id for at in places]}))
     elif not out:
         print(as_csv(notebooks, orders), end="")
-    note(f"ordered {len(notebooks):,} notebooks; the model saw only the start of {cut:,} long cells")
+    note(f"ordered {counted(len(notebooks), 'notebook')}; the model saw only the start of {counted(cut, 'long cell')}")
 
 
 def _targets(files: list[tuple[str, Path]], out: Path | None) -> list[Path]:

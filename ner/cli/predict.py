@@ -14,7 +14,7 @@ from ner.cli.models import tagger_from
 from ner.data.document import Document
 from ner.data.source import Corpus
 from ner.data.writers import to_brat, to_columns, to_record
-from ner.messages import UserError, note, warn
+from ner.messages import UserError, counted, note, warn
 from ner.report.terminal import highlight
 from ner.storage import replacing, write_text
 
@@ -92,4 +92,4 @@ def _write_brat(tagged: Iterator[tuple[Corpus, Document, Document]], folder: Pat
             name = f"{name}-{number}"
         for suffix, content in zip(("txt", "ann"), to_brat(predicted), strict=True):
             write_text(folder / f"{name}.{suffix}", content)
-    note(f"wrote {number:,} documents to {folder}")
+    note(f"wrote {counted(number, 'document')} to {folder}")

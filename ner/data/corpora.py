@@ -23,7 +23,7 @@ from ner.data.document import (
 )
 from ner.data.formats import read_path
 from ner.data.source import Corpus, Oddity, Source, option, standard_split
-from ner.messages import UserError, note, suggest, warn
+from ner.messages import UserError, counted, note, suggest, warn
 
 SAMPLE = Path(__file__).parent.parent / "sample"
 BUILT_IN = {
@@ -182,7 +182,8 @@ def announce(corpus: Corpus, role: str) -> None:
     sentences = sum(len(document.sentences) for document in corpus.documents)
     shown = ("format", "encoding", "scheme", "part", "sample")
     how = ", ".join(corpus.how[key] for key in shown if key in corpus.how)
-    note(f"{role}: {corpus.where}: {sentences:,} sentences, {sum(corpus.type_counts().values()):,} entities ({how})")
+    entities = counted(sum(corpus.type_counts().values()), "entity", "entities")
+    note(f"{role}: {corpus.where}: {counted(sentences, 'sentence')}, {entities} ({how})")
     warn_of_oddities(corpus)
 
 
@@ -197,4 +198,6 @@ def warn_of_oddities(corpus: Corpus, as_gold: bool = True) -> None:
     if corpus.skipped_rows:
         warn(f"{corpus.where}: skipped {corpus.skipped_rows} ruined rows")
     if as_gold and (unreachable := sum(map(count_unreachable, corpus.documents))):
-        warn(f"{corpus.where}: a flat tagger cannot reach {unreachable:,} gold spans; they count against recall")
+        warn(
+            f"{corpus.where}: a flat tagger cannot reach {counted(unreachable, 'gold span')}, which recall still counts"
+        )

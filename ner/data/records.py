@@ -11,6 +11,7 @@ from ner.data.exports import LINKS, SPAN_KEYS, TEXT_KEYS, UNUSABLE, flatten_expo
 from ner.data.layout import ALL_OUTSIDE, tag_evidence
 from ner.data.source import Corpus, option
 from ner.data.tagged import Tagged, to_sentences
+from ner.messages import counted
 
 Row = tuple[int, dict[str, Any]]  # a record and its line
 WORD_KEYS = ("tokens", "words", "tokenized_text", "token", "word", "sentence", "text")
@@ -128,7 +129,9 @@ def _words_with_tags(rows: list[Row], words: str, tags: str, corpus: Corpus) -> 
     for line, record in rows:
         these, their = _list(record, words, line, corpus), _list(record, tags, line, corpus)
         if len(these) != len(their):
-            raise corpus.error(line, f"{len(these)} words but {len(their)} tags; give each word one tag")
+            raise corpus.error(
+                line, f"{counted(len(these), 'word')} but {counted(len(their), 'tag')}; give each word one tag"
+            )
         if record.get("relations"):
             corpus.remark("relations beside tags, not read; give the entities as a list of spans", line)
         names = ["" if tag is None else str(tag).strip() for tag in their]
@@ -155,7 +158,9 @@ def _counts_characters(rows: list[Row], text: str, words: str, spans: str | None
 def _word_span(start: int, end: int, label: str, length: int, line: int, corpus: Corpus) -> Span:
     if not 0 <= start < end <= length:
         remedy = f"mend it, or say how positions count with {option('offsets')}"
-        raise corpus.error(line, f"a span of {label} does not lie within its sentence of {length} words; {remedy}")
+        raise corpus.error(
+            line, f"a span of {label} does not lie within its sentence of {counted(length, 'word')}; {remedy}"
+        )
     return Span(start, end, label)
 
 

@@ -17,7 +17,7 @@ from ner.data.jsonfile import parse_values
 from ner.data.records import read_records
 from ner.data.source import Corpus, Source
 from ner.data.textfile import MAX_LINE, check_size, detect_encoding, line_too_long, read_bytes, split_lines, undecodable
-from ner.messages import UserError, note, warn
+from ner.messages import UserError, counted, note, warn
 
 CHUNK_BYTES = 2**17
 
@@ -70,7 +70,9 @@ def _plain_text_files(folder: Path, source: Source) -> list[Path]:
     if source.format not in (None, "text") or (is_corpus and not source.format):
         return []
     if texts and (others := sorted(set(files) - set(texts))):
-        warn(f"{folder}: only .txt files are tagged; left out {len(others)} others, such as {others[0].name}")
+        warn(
+            f"{folder}: only .txt files are tagged; left out {counted(len(others), 'other')}, such as {others[0].name}"
+        )
     return texts
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ner.data.document import Sentence
 from ner.data.source import Corpus, option
 from ner.data.tags import OUTSIDE, PREFIXED, name_scheme, split_tag, standard_spellings, tags_to_spans, tidy_tags
+from ner.messages import counted
 
 LANGUAGE_PREFIX = re.compile(r"[a-z]{2,3}(?:-[a-z]+)*:")
 
@@ -57,7 +58,11 @@ def _names(written: Counter[str], tagged: list[Tagged], corpus: Corpus) -> dict[
     for cell, tag in tidy_tags(written).items():
         numbered = re.fullmatch(r"-?[0-9]+", tag) and (labels or tag != "0")
         if numbered and not 0 <= float(tag) < len(labels):
-            problem = f"but only {len(labels)} names were given" if labels else "a number with no name"
+            problem = (
+                f"but only {counted(len(labels), 'name was', 'names were')} given"
+                if labels
+                else "a number with no name"
+            )
             remedy = f"give the names in order with {option('labels', '[O, B-PER, I-PER, ...]')}"
             raise corpus.error(_first_line(cell, tagged), f"the tag is {tag[:20]}, {problem}; {remedy}")
         if not tag:

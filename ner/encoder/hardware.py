@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import torch
 
-from ner.messages import UserError
+from ner.messages import UserError, counted
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Hardware:
 
     def __str__(self) -> str:
         name = torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else self.device.type
-        threads = f", {torch.get_num_threads()} threads" if self.device.type == "cpu" else ""
+        threads = f", {counted(torch.get_num_threads(), 'thread')}" if self.device.type == "cpu" else ""
         return f"{name}{threads}, {'bf16' if self.bf16 else 'fp32'}"
 
 

@@ -13,7 +13,7 @@ from ner.encoder.files import CheckpointFiles
 from ner.encoder.model import Encoder
 from ner.encoder.subwords import Subwords, load_subwords
 from ner.encoder.weights import StoredWeights, export_encoder, load_encoder, write_tensors
-from ner.messages import UserError
+from ner.messages import UserError, counted
 from ner.storage import write_json
 
 
@@ -45,7 +45,9 @@ def load_pretrained(files: CheckpointFiles, settings: EncoderConfig) -> tuple[Pr
     config = edit_config(files.config, settings.layers, settings.dropout)
     shape = read_architecture(config, files.name)
     if settings.freeze_layers > shape.layers:
-        raise UserError(f"encoder.freeze_layers is {settings.freeze_layers}, but there are {shape.layers} layers")
+        raise UserError(
+            f"encoder.freeze_layers is {settings.freeze_layers}, but the encoder has {counted(shape.layers, 'layer')}"
+        )
     subwords = load_subwords(files)
     if (size := subwords.tokenizer.get_vocab_size()) > shape.vocabulary:
         raise UserError(f"{files.name}: the tokenizer has {size} entries and the model {shape.vocabulary}")

@@ -9,7 +9,7 @@ from typing import Any
 
 from ner.data.source import Source
 from ner.experiment.folder import RunFolder
-from ner.messages import UserError, suggest, warn
+from ner.messages import UserError, counted, suggest, warn
 from ner.scoring.compare import compare
 from ner.scoring.predictions import read_passages
 from ner.scoring.relations import has_relations, undirected
@@ -77,7 +77,7 @@ def _compare_orders(
         path = files.get(name) or files[ANY_SET]
         orders = read_table(path, "cell_order")
         if (extra := len(orders) - len(notebooks)) > 0:
-            warn(f"{path} lists {extra:,} more notebooks than the gold has, and those are not compared")
+            warn(f"{path} lists {counted(extra, 'more notebook')} than the gold has; only the gold's are compared")
         return [listed_places(each, orders, each.name, f"row of {path}") for each in notebooks]
 
     results = []

@@ -9,7 +9,7 @@ import numpy as np
 from ner.data.document import Document, count_unreachable, in_buffers
 from ner.data.source import Corpus, Source
 from ner.experiment.extractor import Extractor
-from ner.messages import warn
+from ner.messages import counted, warn
 from ner.scoring.errors import TrainingText
 from ner.scoring.passages import Passage, pair_up, pooled
 from ner.scoring.predictions import prediction_lines
@@ -113,5 +113,6 @@ def full_report(evaluation: Evaluation, training: TrainingText | None) -> dict[s
     if training:
         report["training"] = training.familiarity(evaluation.passages)
         if repeated := report["training"]["sentences_in_train"]:
-            warn(f"{corpus.where}: {repeated:,} sentences also occur in the training data")
+            occur = counted(repeated, "sentence also occurs", "sentences also occur")
+            warn(f"{corpus.where}: {occur} in the training data")
     return report

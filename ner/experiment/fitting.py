@@ -15,7 +15,7 @@ from ner.encoder.hardware import Hardware
 from ner.encoder.model import Encoder
 from ner.experiment.folder import FORMAT, RunFolder, checkpoint_of
 from ner.experiment.provenance import describe_environment
-from ner.messages import UserError, note
+from ner.messages import UserError, counted, note
 from ner.storage import write_json
 from ner.training.distributed import World
 from ner.training.log import Log, StageStart
@@ -88,9 +88,10 @@ class Run:
             encoder.activation_checkpointing = settings.activation_checkpointing
             if settings.compile:
                 encoder.compile_layers()
-        epochs = (settings.steps or 0) / batches.steps_per_epoch
+        assert settings.steps, "training needs resolved settings"
+        epochs = settings.steps / batches.steps_per_epoch
         processes = f"{self.world.size} processes, each " if self.world.size > 1 else ""
-        plan = f"{settings.steps:,} steps of {settings.batch_size} ({epochs:.2f} epochs) at {settings.lr:g}"
+        plan = f"{counted(settings.steps, 'step')} of {settings.batch_size} ({epochs:.2f} epochs) at {settings.lr:g}"
         note(f"training: {plan}; {processes}{self.hardware}")
 
         folder, world = self.folder, self.world

@@ -17,7 +17,7 @@ from ner.data.source import Source
 from ner.experiment.fitting import Run, resolve
 from ner.experiment.folder import RunFolder, checkpoint_of
 from ner.experiment.order_scores import evaluate_orders, report_orders
-from ner.messages import UserError, note, warn
+from ner.messages import UserError, counted, note, warn
 from ner.storage import write_text
 from ner.tasks.ordering.cache import chunk_vectors, plan_chunks
 from ner.tasks.ordering.cells import tokenize
@@ -68,14 +68,14 @@ def load_data(config: Config) -> NotebookSplits:
     if not dev:
         fold = (folds, config.ordering.fold) if folds else (max(round(1 / data.dev_fraction), 2), -1)
         splits.train, splits.dev = take_fold(splits.train, *fold, data.seed)
-        note(f"dev: held out {len(splits.dev):,} notebooks, by repository or ancestor (data.seed {data.seed})")
+        note(f"dev: held out {counted(len(splits.dev), 'notebook')}, by repository or ancestor (data.seed {data.seed})")
     for number, collection in enumerate(splits.test):
         collection.name += f"-{number + 1}" * any(each.name == collection.name for each in splits.test[:number])
     usable = [each for each in splits.train if each.code and each.markdown]
     if not usable:
         raise UserError("no training notebook has both code and markdown cells, so there is nothing to learn")
     if unusable := len(splits.train) - len(usable):
-        warn(f"{unusable:,} training notebooks lack code or markdown, and are not trained on")
+        warn(f"not training on {counted(unusable, 'notebook')} without code or without markdown")
     return replace(splits, train=usable)
 
 

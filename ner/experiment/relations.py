@@ -20,7 +20,7 @@ from ner.experiment.fitting import Run, resolve
 from ner.experiment.loading import load_model
 from ner.experiment.splits import Splits, load_splits
 from ner.experiment.tagging import conclude, describe, new_tagger
-from ner.messages import UserError, note, suggest, warn
+from ner.messages import UserError, counted, note, suggest, warn
 from ner.scoring.passages import Passage, pair_up, pooled
 from ner.scoring.relations import relations_as_spans, undirected
 from ner.scoring.scores import strict_scores
@@ -93,10 +93,11 @@ def _fit(run: Run, splits: Splits) -> Progress:
     _take_over_pair_head(run.encoder(), extractor.linker)
     tagged = tagger.examples(splits.train)
     describe(config.encoder.name, tagger, tagged)
-    note(f"relations: {', '.join(schema.labels)}, in {len(schema.combinations)} combinations with entity types")
+    combinations = counted(len(schema.combinations), "combination")
+    note(f"relations: {', '.join(schema.labels)}, in {combinations} with entity types")
     taught = sum(schema.reaches(relation) for each in sentences for relation in each.relations)
     if untaught := sum(len(document.all_relations) for document in splits.train) - taught:
-        warn(f"{untaught:,} training relations cross sentences or relations.reach, or nest in text, and are not taught")
+        warn(f"not teaching {counted(untaught, 'relation')} across sentences, past relations.reach, or nested in text")
 
     examples = [
         JointExample(example, schema.training_pairs(sentence, ours.negatives, config.seed), example.tokens)

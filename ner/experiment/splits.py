@@ -15,7 +15,7 @@ from ner.data.document import Document
 from ner.data.holdout import hold_out, mark_groups
 from ner.data.source import Corpus, Source, option
 from ner.experiment.folder import RunFolder
-from ner.messages import UserError, note, silenced, warn
+from ner.messages import UserError, counted, note, silenced, warn
 
 Sources = TypeVar("Sources", DataConfig, Stage)
 
@@ -116,7 +116,7 @@ def load_splits(settings: DataConfig, taught: bool = False) -> Splits:
             splits.train, held = hold_out(splits.train, fraction, settings.seed)
             sets.append(Corpus(Source("held-out"), "held-out", f"the held-out {role} set", documents=held))
             count = sum(len(document.sentences) for document in held)
-            note(f"{role}: held out {count:,} sentences of the training data (data.seed {settings.seed})")
+            note(f"{role}: held out {counted(count, 'sentence')} of the training data (data.seed {settings.seed})")
     if splits.dev and not any(corpus.type_counts() for corpus in splits.dev):
         warn("the dev set has no entities, so it cannot choose a checkpoint, and the last one will be kept")
     return splits

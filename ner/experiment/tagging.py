@@ -15,7 +15,7 @@ from ner.experiment.evaluation import as_lines, check_types, score_test_set, val
 from ner.experiment.fitting import Run, resolve
 from ner.experiment.splits import Splits, load_splits
 from ner.experiment.teaching import Teacher, read_unlabelled
-from ner.messages import note
+from ner.messages import counted, note
 from ner.scoring.errors import TrainingText
 from ner.storage import write_text
 from ner.tasks.tagging.checkpoint import load_tagger, save_tagger, start_tagger
@@ -90,9 +90,9 @@ def describe(name: str, tagger: Tagger, examples: list[Example]) -> None:
     total = sum(weight.numel() for weight in tagger.model.parameters())
     frozen = sum(weight.numel() for weight in tagger.model.parameters() if not weight.requires_grad)
     layers = tagger.base.encoder.shape.layers
-    note(f"encoder: {name}, {layers} layers, {total / 1e6:.1f}M weights, {frozen / total:.1%} frozen")
+    note(f"encoder: {name}, {counted(layers, 'layer')}, {total / 1e6:.1f}M weights, {frozen / total:.1%} frozen")
     if windowed := sum(len(example.windows) > 1 for example in examples):
-        note(f"{windowed:,} sentences are longer than {tagger.base.max_length} subwords, and get overlapping windows")
+        note(f"overlapping windows cover {counted(windowed, 'sentence')} longer than {tagger.base.max_length} subwords")
 
 
 def conclude(run: Run, splits: Splits, progress: Progress, tagger: Tagger) -> dict[str, Any]:

@@ -21,7 +21,7 @@ from ner.experiment.fitting import Run
 from ner.experiment.folder import checkpoint_of
 from ner.experiment.loading import task_of
 from ner.experiment.splits import Splits
-from ner.messages import UserError, note, suggest
+from ner.messages import UserError, counted, note, suggest
 from ner.tasks.tagging.checkpoint import load_tagger
 from ner.tasks.tagging.examples import Lesson
 from ner.tasks.tagging.tagger import Tagger
@@ -45,8 +45,10 @@ def read_unlabelled(config: Config, splits: Splits) -> list[Document]:
             fresh = [each for each in bare if _letters(each.words) not in held]
             total, kept = total + len(bare), kept + len(fresh)
             documents += [replace(document.with_sentences(fresh), annotated=frozenset())] if fresh else []
-        repeats = f"; left out {total - kept:,} that are also in dev or test" * (total > kept)
-        note(f"unlabelled: {corpus.where}: {kept:,} sentences ({corpus.how.get('format', 'datasets')}){repeats}")
+        repeats = f"; left out {total - kept:,} that dev or test holds too" * (total > kept)
+        note(
+            f"unlabelled: {corpus.where}: {counted(kept, 'sentence')} ({corpus.how.get('format', 'datasets')}){repeats}"
+        )
         if not kept:
             raise UserError(f"{corpus.where} has no text for the teacher that is not also in dev or test")
     return documents

@@ -5,7 +5,7 @@ from typing import Any
 
 from ner.data.document import Document, Span, in_characters
 from ner.graph.names import full_names, identity
-from ner.messages import note
+from ner.messages import counted, note
 
 EXCERPT = 600  # characters of a sentence that are quoted on either side of a relation
 
@@ -42,7 +42,7 @@ def build_graph(documents: Iterable[Document], symmetric: Collection[str] = ()) 
                 mentions = {"head": _placed(head, text), "tail": _placed(tail, text)}
                 edge["evidence"].append({"document": source} | quoted | mentions | {"confidence": round(confidence, 6)})
     if loops:
-        note(f"left out {loops:,} relations between two mentions of the same node")
+        note(f"left out {counted(loops, 'relation')} between two mentions of the same node")
     return {"nodes": list(nodes.values()), "edges": list(edges.values())}
 
 

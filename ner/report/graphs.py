@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 from xml.sax.saxutils import escape
 
-from ner.messages import UserError, note
+from ner.messages import UserError, counted, note
 from ner.report.standalone import as_script_data, write_page
 from ner.storage import write_text
 
@@ -68,7 +68,7 @@ def _triples(graph: dict[str, Any]) -> str:
         row += [edge["confidence"], len(edge["evidence"]), surest["document"], surest["sentence"]]
         writer.writerow([f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell for cell in row])
     if alone := len(nodes) - len({edge[end] for edge in graph["edges"] for end in ("source", "target")}):
-        note(f"{alone:,} nodes have no edge, so they are in no triple; the other formats list them")
+        note(f"{counted(alone, 'node has', 'nodes have')} no edge, and so no triple; the other formats list every node")
     return "\ufeff" + file.getvalue()
 
 

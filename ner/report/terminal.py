@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
+from ner.messages import counted
+
 SHOWN = 5  # items of a long list
 CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 STRICT_RELATIONS = "strict relation scores, with predicted entities: both spans, both types, direction and label"
@@ -46,9 +48,9 @@ def score_remarks(report: dict[str, Any]) -> list[str]:
         parts = (f"{percent(training[key]['recall'])} of {training[key]['gold']:,} {key}" for key in ("seen", "unseen"))
         lines.append(f"recall: {' and '.join(parts)} in training")
     if report.get("unreachable"):
-        lines.append(f"{report['unreachable']:,} gold spans are out of a flat tagger's reach, and count against recall")
+        lines.append(f"recall counts {counted(report['unreachable'], 'gold span')} out of a flat tagger's reach")
     if report.get("skipped_rows"):
-        lines.append(f"{report['skipped_rows']:,} ruined rows were skipped")
+        lines.append(f"{counted(report['skipped_rows'], 'ruined row was', 'ruined rows were')} skipped")
     return lines
 
 
@@ -60,7 +62,7 @@ def relation_remarks(relations: dict[str, Any]) -> list[str]:
         if key in relations
     ]
     if relations.get("unreachable"):
-        lines.append(f"{relations['unreachable']:,} gold relations are out of reach, and count against recall")
+        lines.append(f"recall counts {counted(relations['unreachable'], 'gold relation')} out of reach")
     return lines
 
 
@@ -155,7 +157,9 @@ def format_summary(summary: dict[str, Any]) -> str:
     )
     for key, name in (("repeated_sentences", ""), ("unreachable", "spans out of reach"), ("ruined_rows", "")):
         facts += [[name or key.replace("_", " "), f"{summary[key]:,}"]] * bool(summary[key])
-    facts += [["shared", f"{count:,} sentences with {path}"] for path, count in summary.get("shared", {}).items()]
+    facts += [
+        ["shared", f"{counted(count, 'sentence')} with {path}"] for path, count in summary.get("shared", {}).items()
+    ]
     lines = [summary["path"], columns([["", *fact] for fact in facts], left=3)]
 
     for kind, group in groupby(sorted(summary["oddities"], key=lambda each: each["kind"]), lambda each: each["kind"]):

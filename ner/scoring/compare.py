@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ner.data.document import Relation
-from ner.messages import UserError
+from ner.messages import UserError, counted
 from ner.scoring.bootstrap import interval, resample
 from ner.scoring.counts import precision_recall_f1, tally, types_of, units_of
 from ner.scoring.passages import Passage
@@ -109,4 +109,6 @@ def _check_same_gold(runs: Runs) -> None:
                     f"the gold differs at sentence {number}; compare predictions on one and the same test set"
                 )
         if len(run) != len(runs[0]):
-            raise UserError(f"one side has {len(runs[0])} sentences and the other {len(run)}; use the same test set")
+            raise UserError(
+                f"one side has {counted(len(runs[0]), 'sentence')} and the other {len(run)}; use the same test set"
+            )

@@ -11,7 +11,7 @@ from ner.data.document import Document, Sentence, Span, collector_paused
 from ner.data.exports import to_marked
 from ner.data.source import Corpus, Source
 from ner.data.tags import standard_spellings, tags_to_spans
-from ner.messages import UserError
+from ner.messages import UserError, counted
 from ner.scoring.passages import Passage, pair_up
 
 
@@ -68,6 +68,8 @@ def _documents(side: list[Any], source: Source) -> list[Document]:
 def _check_lengths(gold: Sequence[Sequence[str]], predicted: Sequence[Sequence[str]]) -> None:
     for number, (ours, theirs) in enumerate(zip(gold, predicted, strict=False), 1):
         if len(ours) != len(theirs):
-            raise UserError(f"sentence {number} has {len(ours)} words in the gold and {len(theirs)} in the prediction")
+            raise UserError(
+                f"sentence {number} has {counted(len(ours), 'word')} in the gold and {len(theirs)} in the prediction"
+            )
     if len(gold) != len(predicted):
-        raise UserError(f"the gold has {len(gold)} sentences and the prediction {len(predicted)}")
+        raise UserError(f"the gold has {counted(len(gold), 'sentence')} and the prediction {len(predicted)}")

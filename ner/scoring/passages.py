@@ -19,7 +19,7 @@ from ner.data.document import (
     share_out_relations,
 )
 from ner.data.source import Source
-from ner.messages import UserError
+from ner.messages import UserError, counted
 
 
 class Passage(NamedTuple):
@@ -94,7 +94,9 @@ def _by_words(gold: Sequence[Document], predicted: Sequence[Document], linked: b
         if first is None or second is None:
             (_, document, sentence), shorter = (first, "prediction") if first else (second, "gold")
             place = document.place(sentence.line) or f"sentence {count}"
-            raise UserError(f"{place}: the {shorter} ends before this, after {count - 1} sentences; {SAME_TEXT}")
+            raise UserError(
+                f"{place}: the {shorter} ends before this, after {counted(count - 1, 'sentence')}; {SAME_TEXT}"
+            )
         if first[2].words != second[2].words:
             raise _different_words(first[1:], second[1:], count)
         relations = (first[2].relations, second[2].relations if linked else None)

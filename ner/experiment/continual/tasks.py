@@ -16,7 +16,7 @@ from ner.data.source import Corpus, standard_split
 from ner.experiment.continual.carry import Carry, task_set
 from ner.experiment.folder import RunFolder
 from ner.experiment.splits import Splits, own_splits, read_splits
-from ner.messages import UserError, note, warn
+from ner.messages import UserError, counted, note, warn
 from ner.tasks.tagging.examples import types_in
 
 TEST_FRACTION = 0.2  # the matrix needs a test set for every stage
@@ -133,7 +133,8 @@ def _hold_out(stages: list[tuple[str, Splits]], data: DataConfig, earlier: Carry
             held = own[role] + drawn
             if getattr(splits, role):
                 if held:
-                    warn(f"{name}: left out {_size(held):,} training sentences that an earlier stage has in {role}")
+                    repeats = counted(_size(held), "training sentence")
+                    warn(f"{name}: left out {repeats} that an earlier stage has in {role}")
                 continue
             if not held:
                 raise UserError(f"{name}: every text or group is tied to training data; give this stage its own {role}")

@@ -12,7 +12,7 @@ from typing import Any
 from ner.data.corpora import default_name, locate, with_split
 from ner.data.source import Source, option, standard_split
 from ner.data.textfile import decode, read_bytes
-from ner.messages import UserError, note, warn
+from ner.messages import UserError, counted, note, warn
 from ner.tasks.ordering.notebook import Notebook, is_kaggle, parse_notebook
 from ner.tasks.ordering.tables import listed_places, read_table
 
@@ -42,7 +42,8 @@ def find_notebooks(path: Path) -> dict[str, Path]:
         return {path.stem: path}
     found, kaggle = _ipynb_files(path), sorted(path.glob("*.json"))
     if found and kaggle:
-        warn(f"{path} holds .ipynb files, so its {len(kaggle):,} JSON files are not read as notebooks")
+        others = counted(len(kaggle), "JSON file is", "JSON files are")
+        warn(f"{path} holds .ipynb files, so its {others} not read as notebooks")
     if not (found or kaggle):
         raise UserError(f"{path} holds no .ipynb file, and no JSON file in Kaggle's layout")
     return {each.relative_to(path).with_suffix("").as_posix(): each for each in found or kaggle}
@@ -114,9 +115,11 @@ def read_collection(source: Source, role: str) -> Collection:
         collection.notebooks.append(notebook)
     collection.hashes[str(path)] = digest.hexdigest()
     kinds = Counter((cell.modelled, cell.is_markdown) for each in collection.notebooks for cell in each.cells)
-    cells = f"{kinds[True, False]:,} code and {kinds[True, True]:,} markdown cells"
-    rest = f"{kinds[False, False] + kinds[False, True]:,} raw or blank ones are not used"
-    note(f"{role}: {path}: {len(collection.notebooks):,} notebooks, {cells}; {rest}")
+    cells = f"{kinds[True, False]:,} code and {counted(kinds[True, True], 'markdown cell')}"
+    rest = (
+        f"{counted(kinds[False, False] + kinds[False, True], 'raw or blank one is', 'raw or blank ones are')} not used"
+    )
+    note(f"{role}: {path}: {counted(len(collection.notebooks), 'notebook')}, {cells}; {rest}")
     return collection
 
 
@@ -130,9 +133,8 @@ def take_fold(notebooks: Sequence[Notebook], folds: int, fold: int, seed: int) -
     """The notebooks outside a fold, and those in it. Each group, the largest first, joins the emptiest fold."""
     sizes = Counter(each.group for each in notebooks)
     if len(sizes) < 2 or len(sizes) <= fold:
-        raise UserError(
-            f"the notebooks form {len(sizes)} repositories or ancestors, too few to hold out; give data.dev"
-        )
+        formed = counted(len(sizes), "repository or ancestor", "repositories or ancestors")
+        raise UserError(f"the notebooks form {formed}, too few to hold out; give data.dev")
     groups = sorted(sizes)
     random.Random(seed).shuffle(groups)
     filled, held = [0] * min(folds, len(groups)), set()

@@ -15,7 +15,7 @@ from ner.data.tags import standard_spellings
 from ner.encoder.files import CheckpointFiles
 from ner.encoder.hardware import Hardware
 from ner.encoder.pretrained import load_pretrained
-from ner.messages import UserError, note, warn
+from ner.messages import UserError, counted, note, warn
 from ner.storage import check_format, write_json
 from ner.tasks.tagging.model import TaggingModel
 from ner.tasks.tagging.tagger import Tagger
@@ -85,7 +85,9 @@ def _stored_labels(files: CheckpointFiles, given: Sequence[str], remedy: str) ->
     stored = files.config.get("id2label") or {}
     names = [stored[key] for key in sorted(stored, key=int)]
     if given and names and len(given) != len(names):
-        raise UserError(f"{files.name} has {len(names)} labels, but {len(given)} names were given")
+        raise UserError(
+            f"{files.name} has {len(names)} labels, but {counted(len(given), 'name was', 'names were')} given"
+        )
     if not given and all(re.fullmatch(r"LABEL_\d+", name) for name in names):
         raise UserError(f"{files.name} calls its labels LABEL_0, LABEL_1, ...; give their names in order with {remedy}")
     spellings = standard_spellings(list(given or names))
