@@ -4,13 +4,14 @@ import csv
 import itertools
 import json
 import random
+import shutil
 
 import nbformat
 import numpy as np
 import pytest
 import torch
 from helpers import TINY_TRAINING, losses, torchrun
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 
 import ner
 from ner import cpu
@@ -169,6 +170,27 @@ def test_it_learns_and_evaluate_agrees(run, cli):
     assert report["kendall_tau"] > 0.85 and report["notebooks"] == 10 and report["cut_cells"] == 0
     assert json.loads(cli("evaluate", "--ckpt", run, "--json").out) == report
     assert f"{report['kendall_tau']:.4f}" in cli("evaluate", "--ckpt", run, "--ensemble", run, "--weights", "3,1").out
+
+
+def test_an_ensemble_encodes_each_cell_once_for_each_different_encoder(run, folder, cli, monkeypatch, tmp_path):
+    changed = shutil.copytree(run / "best", tmp_path / "changed")
+    weights = load_file(changed / "model.safetensors")
+    save_file({name: weight * 1.01 for name, weight in weights.items()}, changed / "model.safetensors")
+    encoded = []
+    vectors = Orderer.vectors
+    monkeypatch.setattr(Orderer, "vectors", lambda *arguments: encoded.extend(arguments[2]) or vectors(*arguments))
+
+    def order(*others):
+        encoded.clear()
+        flags = [part for other in others for part in ("--ensemble", other)]
+        cli("order", "--ckpt", run, *flags, folder / "test", "--out", tmp_path / f"{len(others)}.csv")
+        return len(encoded)
+
+    alone = order()
+    assert alone > 0
+    assert order(run, run) == alone
+    assert (tmp_path / "2.csv").read_text() == (tmp_path / "0.csv").read_text()
+    assert order(changed, run, changed) == 2 * alone
 
 
 def test_compare_takes_runs_and_csv_files(run, folder, trained, cli, write, tmp_path):

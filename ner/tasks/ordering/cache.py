@@ -36,7 +36,7 @@ class VectorCache:
         starts = range(0, len(distinct), CELLS_PER_FILE)
         chunks = [list(map(list, distinct[start : start + CELLS_PER_FILE])) for start in starts]
         # A file is named by all that its vectors depend on, so a stale one is never found.
-        maker = [FORMAT, _digest_of(pretrained.encoder), PRECISION_KEYS[self.orderer.hardware.precision]]
+        maker = [FORMAT, digest_of(pretrained.encoder), PRECISION_KEYS[self.orderer.hardware.precision]]
         digests = [hashlib.sha256(json.dumps([maker, chunk]).encode()).hexdigest() for chunk in chunks]
         paths = [self.folder / f"{digest[:32]}.safetensors" for digest in digests]
 
@@ -64,7 +64,8 @@ class VectorCache:
         return vectors
 
 
-def _digest_of(encoder: Encoder) -> str:
+def digest_of(encoder: Encoder) -> str:
+    """Returns a hash that two encoders share if they give the same vectors."""
     digest = hashlib.sha256(str(encoder.config.num_heads).encode())
     for weight in encoder.parameters():
         digest.update(weight.detach().cpu().numpy().data)

@@ -5,11 +5,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from torch import Tensor
+
 from ner.encoder.files import CheckpointFiles
+from ner.encoder.model import Encoder
+from ner.encoder.pretrained import Pretrained
 from ner.hardware import Hardware
 from ner.messages import UserError
 from ner.runs.folder import checkpoint_of
 from ner.tasks import LoadOptions, Report
+from ner.tasks.ordering.cache import digest_of
+from ner.tasks.ordering.cells import TokenIds
 from ner.tasks.ordering.checkpoint import load_orderer
 from ner.tasks.ordering.decoding import average, decode
 from ner.tasks.ordering.kendall import score_orders
@@ -43,14 +49,23 @@ class Ensemble:
             for start in range(0, len(indices), NOTEBOOKS_AT_ONCE):
                 batch = indices[start : start + NOTEBOOKS_AT_ONCE]
                 own = [notebooks[index] for index in batch]
-                if cached:
-                    by_member = [[cached[index] for index in batch]]
-                else:
-                    by_member = [member.encode(own) for member in self.members]
+                by_member = [[cached[index] for index in batch]] if cached else self._encode(own)
                 found += map(self._order_one, own, zip(*by_member, strict=True))
             return found
 
         return world.map(order_own, range(len(notebooks)))
+
+    def _encode(self, notebooks: Sequence[Notebook]) -> list[list[Encoded]]:
+        """Returns each member's vectors. Members that give the same tokens to the same encoder share one pass."""
+        made: dict[tuple[Encoder, tuple[tuple[int, ...], ...]], Tensor] = {}
+
+        def vectors(pretrained: Pretrained, cells: list[TokenIds]) -> Tensor:
+            key = pretrained.encoder, tuple(map(tuple, cells))
+            if key not in made:
+                made[key] = self.members[0].vectors(pretrained, cells)  # all members are on the same hardware
+            return made[key]
+
+        return [member.encode(notebooks, vectors) for member in self.members]
 
     def _order_one(self, notebook: Notebook, by_member: Sequence[Encoded]) -> Orders:
         tables = average(list(map(Orderer.tables, self.members, by_member)), self.weights)
@@ -75,7 +90,17 @@ def load_ensemble(
     largest = max(numbers)  # only the ratios count, and the sum of huge weights would overflow
     files = [first, *(CheckpointFiles(checkpoint_of(name)) for name in others)]
     members = [load_orderer(member, LoadOptions.on(hardware)) for member in files]
+    if others:
+        _share_equal_encoders(members)
     return Ensemble(members, [number / largest for number in numbers])
+
+
+def _share_equal_encoders(members: Sequence[Orderer]) -> None:
+    """Keeps one copy of each encoder. Runs on cached vectors never change theirs, so most members have the same."""
+    by_digest: dict[str, Encoder] = {}
+    for member in members:
+        for pretrained in member.encoders:
+            pretrained.encoder = by_digest.setdefault(digest_of(pretrained.encoder), pretrained.encoder)
 
 
 def report_orders(notebooks: Sequence[Notebook], orders: Sequence[Orders]) -> Report:
