@@ -14,7 +14,7 @@ import pytest
 import yaml
 from helpers import ROOT, TINY_TRAINING, losses
 
-from benchmarks import gpu_check, tagging, training
+from benchmarks import gpu_check, recipe, tagging, training
 from benchmarks.measure import Job
 from benchmarks.turns import Result, Stopwatch
 from benchmarks.workload import RANDOM_MODELS, write_random_tagger
@@ -113,6 +113,28 @@ def test_every_contender_runs_at_toy_size(suite, tmp_path):
         watch = Stopwatch(own_end)
         contender(Job(str(tmp_path), "synthetic", 16, 8, "cpu", "fp16"), watch)
         assert watch.seconds > 0
+
+
+def test_a_recipe_is_timed_against_three_epochs_of_the_trainer(checkpoint, write, monkeypatch, capsys):
+    def run_round(contenders, job):
+        for contender in contenders.values():
+            referee, own_end = Pipe()
+            for _ in range(2):
+                referee.send(None)
+            watch = Stopwatch(own_end)
+            contender(job, watch)
+            assert watch.seconds > 0
+        return {"ner-lab": Result(6.0, 1.0), "Trainer": Result(40.0, 1.0)}
+
+    data = write("Ada B-PER\nsang O\n\n" * 40)
+    config = {"encoder": {"name": str(checkpoint())}, "data": {"train": str(data), "dev_fraction": 0}}
+    config = write(yaml.safe_dump(config | {"train": {"epochs": 1, "batch_size": 4}}), "recipe.yaml")
+    monkeypatch.setattr(recipe, "run_round", run_round)
+    monkeypatch.setattr(sys, "argv", ["recipe", str(config), "--steps", "2", "--usual-model", str(checkpoint())])
+    recipe.main()
+    table = capsys.readouterr().out
+    assert "| ner-lab | 3.00 | 10 | 0.5 | 1.00x |" in table
+    assert "| Trainer | 20.00 | 9 | 3.0 | 6.00x |" in table
 
 
 def test_the_table_keeps_what_was_measured_when_a_round_fails_or_time_runs_out(monkeypatch, capsys):
