@@ -71,6 +71,7 @@ def new_tagger(run: Run, splits: Splits, types: Collection[str]) -> Tagger:
     describe(config.encoder.name, tagger, splits.train)
     for corpus in (*splits.dev, *splits.test):
         warn_of_unknown_gold(tagger, corpus)
+        warn_if_no_context(tagger, corpus.documents, corpus.where)
     dev_entities = sum(len(document.spans) for corpus in splits.dev for document in corpus.documents)
     if splits.dev and dev_entities < FEW_DEV_ENTITIES and all(corpus.labelled for corpus in splits.dev):
         entities = counted(dev_entities, "entity", "entities")
@@ -93,9 +94,19 @@ def describe(name: str, tagger: Tagger, documents: Sequence[Document]) -> None:
         note(f"entities start or end inside words, so the tagger reads {describe_units(units)}")
     documents = tagger.in_units(documents)
     describe_reach(tagger, documents)
+    warn_if_no_context(tagger, documents, "the training data")
     if too_long := count_long_sentences(documents, tagger.pretrained):
         sentences = counted(too_long, "sentence")
         note(f"{sentences} of over {tagger.pretrained.max_length} subwords: cut between entities for training")
+
+
+def warn_if_no_context(tagger: Tagger, documents: Sequence[Document], where: str) -> None:
+    """Warns if context is asked for, but no sentence has a neighbour, as in a column file without document marks."""
+    if tagger.context and len(documents) > 1 and all(len(document.sentences) < 2 for document in documents):
+        warn(
+            f"tagging.context does nothing for {where}, where each sentence is a document; "
+            "a column file is read as running text if its first line is -DOCSTART-"
+        )
 
 
 def describe_reach(tagger: Tagger, documents: Sequence[Document]) -> None:
