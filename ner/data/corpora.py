@@ -187,6 +187,8 @@ def apply_options(corpus: Corpus, known_types: Collection[str] = ()) -> None:
             project_onto_words(document)
         if not document.ruined:
             remark_on_overlaps(document, corpus)
+    if source.join is not None:
+        corpus.documents = join_sentences(corpus, source.join)
     if source.part is not None:
         corpus.documents = take_part(corpus, source.part)
     if source.sample is not None:
@@ -315,6 +317,28 @@ def relabel(document: Document, source: Source) -> None:
         sentence.relations = between_renamed(sentence.relations)
 
 
+def join_sentences(corpus: Corpus, size: int) -> list[Document]:
+    """Make a document of each `size` consecutive sentences, in data that marks no documents of its own."""
+    if size < 1:
+        raise corpus.error(0, f"join should be at least 1 sentence, not {size}")
+    joined: list[Document] = []
+    for document in corpus.documents:
+        if len(document.sentences) > 1 or document.text is not None or document.fields or document.groups is not None:
+            raise corpus.error(
+                document.line,
+                "join is for lone sentences of words, but this data has documents, raw texts or other fields",
+            )
+        last = joined[-1] if joined else None
+        is_same_file = last and last.origin == document.origin
+        if last and is_same_file and len(last.sentences) < size and not (last.ruined or document.ruined):
+            last.sentences.extend(document.sentences)
+            last.linked |= document.linked
+        else:
+            joined.append(replace(document, sentences=list(document.sentences)))
+    corpus.how["join"] = f"{counted(size, 'sentence')} to a document"
+    return joined
+
+
 def take_part(corpus: Corpus, part: str) -> list[Document]:
     """Keep one of several disjoint, seeded parts of the documents, in their original order."""
     found = re.fullmatch(r"(\d{1,6})/(\d{1,6})", part)
@@ -343,7 +367,7 @@ def announce(corpus: Corpus, role: str) -> None:
     """Say what was read, and anything about it that the user might not expect."""
     sentences = counted(sum(len(document.sentences) for document in corpus.documents), "sentence")
     entities = counted(sum(corpus.type_counts().values()), "entity", "entities")
-    keys = ("format", "encoding", "scheme", "layers", "part", "sample")
+    keys = ("format", "encoding", "scheme", "layers", "join", "part", "sample")
     how = ", ".join(corpus.how[key] for key in keys if key in corpus.how)
     note(f"{role}: {corpus.where}: {sentences}, {entities} ({how})")
     warn_of_oddities(corpus)

@@ -42,6 +42,7 @@ class Source:
     drop: tuple[str, ...] = ()
     types: tuple[str, ...] = ()
     group: str | None = None
+    join: int | None = None
     sample: int | None = None
     part: str | None = None
     seed: int = 0

@@ -105,7 +105,7 @@ def warn_if_no_context(tagger: Tagger, documents: Sequence[Document], where: str
     if tagger.context and len(documents) > 1 and all(len(document.sentences) < 2 for document in documents):
         warn(
             f"tagging.context does nothing for {where}, where each sentence is a document; "
-            "a column file is read as running text if its first line is -DOCSTART-"
+            "if they are running text, set the source option join: 50"
         )
 
 
