@@ -102,6 +102,28 @@ def test_a_sample_is_seeded_and_keeps_character_spans_right(write):
     assert all([each.text[a:b] for a, b, _ in each.entities] == [each.sentences[0].words[1]] for each in first)
 
 
+def test_join_keeps_every_sentence_in_order_and_never_crosses_a_file(write, tmp_path):
+    for name, count in (("a.txt", 5), ("b.txt", 3)):
+        write("".join(f"{name}{number} B-PER\nsang O\n\n" for number in range(count)), name)
+    alone, joined = read(tmp_path).documents, read(tmp_path, join=2).documents
+    assert [len(document.sentences) for document in joined] == [2, 2, 1, 2, 1]
+    assert [item for each in joined for item in each.sentences] == [each.sentences[0] for each in alone]
+
+
+@pytest.mark.parametrize(
+    ("content", "size"),
+    [
+        ("Ada B-PER\n", 0),
+        ("-DOCSTART- O\n\nAda B-PER\n\nBo B-PER\n", 2),
+        ('{"text": "Ada sang", "label": [[0, 3, "PER"]]}', 2),
+        ('{"id": 7, "tokens": ["Ada"], "ner_tags": ["B-PER"]}', 2),
+    ],
+)
+def test_join_refuses_data_of_which_it_would_lose_something(write, content, size):
+    with pytest.raises(ValueError, match="join (is for|should be)"):
+        read(write(content), join=size)
+
+
 def test_inspect(cli, write, checkpoint):
     first, second = write("Ada B-PER\nsang O\n\nin O\nOsl☃ I-LOC\n", "a.txt"), write("Ada B-PER\nsang O\n", "b.txt")
     summary = json_lines(cli("inspect", first, second, "--json", "--encoder", checkpoint()).out)[0]

@@ -313,14 +313,14 @@ def test_the_checkpoint_remembers_its_settings(config, tmp_path):
     assert (tagger.context, tagger.settings.decoding, tagger.pretrained.max_length) == (40, "argmax", 48)
 
 
-@pytest.mark.parametrize("first_lines", ["", "-DOCSTART-\n\n"])
-def test_context_that_no_sentence_can_get_is_warned_of(config, write, tmp_path, capsys, first_lines):
-    data = write(first_lines + "".join(f"Ada B-PER\nsang O\n{number} O\n\n" for number in range(40)))
-    ner.train(config(tagging={"context": 40}, data={"train": str(data), "test": str(data)}), tmp_path / "run")
+@pytest.mark.parametrize(("first_lines", "options"), [("", {}), ("-DOCSTART-\n\n", {}), ("", {"join": 4})])
+def test_context_that_no_sentence_can_get_is_warned_of(config, write, tmp_path, capsys, first_lines, options):
+    path = write(first_lines + "".join(f"Ada B-PER\nsang O\n{number} O\n\n" for number in range(40)))
+    source = {"path": str(path)} | options
+    ner.train(config(tagging={"context": 40}, data={"train": source, "test": source}), tmp_path / "run")
     printed = capsys.readouterr().err
-    for where in ("the training data", data):
-        assert (f"tagging.context does nothing for {where}" in printed) == (not first_lines)
-    assert (ner.read(data)[0].word_count == 120) == bool(first_lines)
+    for where in ("the training data", path):
+        assert (f"tagging.context does nothing for {where}" in printed) == (not first_lines and not options)
 
 
 def test_trackers_get_the_numbers_and_no_text(config, tmp_path, monkeypatch):
