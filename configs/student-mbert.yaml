@@ -1,5 +1,5 @@
 # A student for Spanish and Dutch that starts from its teacher's weights. Run transfer-mbert.yaml first.
-# Half of each language's text, and a little of the English gold, keep it to under an hour on one core.
+# Half of each language's text, and a little of the English gold, keep its training to under an hour on one core.
 encoder: {name: runs/transfer-mbert, freeze_layers: 3, dropout: 0.15}
 tagging: {context: 128}
 teacher:
