@@ -18,6 +18,7 @@ from safetensors.torch import load_file, save_file
 
 import ner
 from ner import storage
+from ner.cli import main
 from ner.config.sections import TrainConfig
 from ner.data.corpora import SAMPLE
 from ner.hardware import choose_hardware
@@ -321,6 +322,24 @@ def test_context_that_no_sentence_can_get_is_warned_of(config, write, tmp_path, 
     printed = capsys.readouterr().err
     for where in ("the training data", path):
         assert (f"tagging.context does nothing for {where}" in printed) == (not first_lines and not options)
+
+
+def test_evaluating_lone_sentences_with_a_tagger_of_context_warns_until_they_are_joined(
+    config, write, tmp_path, capsys
+):
+    path = write("".join(f"Ada B-PER\nsang O\n{number} O\n\n" for number in range(40)))
+    run = tmp_path / "run"
+    results = ner.train(config(tagging={"context": 40}, data={"test": {"path": str(path), "join": 4}}), run)
+    capsys.readouterr()
+    evaluate = ["evaluate", "--ckpt", str(run), "--data", str(path), "--json"]
+    assert main(evaluate) == 0
+    assert "--join 50" in capsys.readouterr().err
+
+    assert main([*evaluate, "--join", "4"]) == 0
+    printed = capsys.readouterr()
+    assert "4 sentences to a document" in printed.err and "--join 50" not in printed.err
+    (in_training,) = results["test"].values()
+    assert json.loads(printed.out)["micro"] == in_training["micro"]
 
 
 def test_trackers_get_the_numbers_and_no_text(config, tmp_path, monkeypatch):

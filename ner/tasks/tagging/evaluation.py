@@ -103,3 +103,12 @@ MakeReport = Callable[[Evaluation, TrainingText | None], Report]
 
 def warn_of_unknown_gold(tagger: Predictor, corpus: Corpus) -> None:
     warn_of_unknown_types(corpus.where, corpus.type_counts(), tagger.types)
+
+
+def warn_if_no_context(tagger: Predictor, documents: Sequence[Document], where: str) -> None:
+    """Warns if the tagger reads context, but no sentence has a neighbour, as in a file without document marks."""
+    if tagger.context and len(documents) > 1 and all(len(document.sentences) < 2 for document in documents):
+        warn(
+            f"tagging.context does nothing for {where}, where each sentence is a document; "
+            "if they are running text, set the source option join: 50, or give `ner evaluate` --join 50"
+        )

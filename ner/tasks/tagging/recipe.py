@@ -19,7 +19,7 @@ from ner.tasks import LoadOptions
 from ner.tasks.tagging.augment import Augmenter
 from ner.tasks.tagging.checkpoint import load_tagger, save_tagger, start_tagger
 from ner.tasks.tagging.decoding.scheme import labels_for
-from ner.tasks.tagging.evaluation import warn_of_unknown_gold
+from ner.tasks.tagging.evaluation import warn_if_no_context, warn_of_unknown_gold
 from ner.tasks.tagging.examples import count_long_sentences
 from ner.tasks.tagging.predictor import WordRules
 from ner.tasks.tagging.tagger import Tagger
@@ -98,15 +98,6 @@ def describe(name: str, tagger: Tagger, documents: Sequence[Document]) -> None:
     if too_long := count_long_sentences(documents, tagger.pretrained):
         sentences = counted(too_long, "sentence")
         note(f"{sentences} of over {tagger.pretrained.max_length} subwords: cut between entities for training")
-
-
-def warn_if_no_context(tagger: Tagger, documents: Sequence[Document], where: str) -> None:
-    """Warns if context is asked for, but no sentence has a neighbour, as in a column file without document marks."""
-    if tagger.context and len(documents) > 1 and all(len(document.sentences) < 2 for document in documents):
-        warn(
-            f"tagging.context does nothing for {where}, where each sentence is a document; "
-            "if they are running text, set the source option join: 50"
-        )
 
 
 def describe_reach(tagger: Tagger, documents: Sequence[Document]) -> None:

@@ -25,7 +25,14 @@ from ner.scoring.relations import has_relations, undirected
 from ner.storage import read_json
 from ner.tasks import EvaluateRequest, LoadOptions, Report, Task
 from ner.tasks.tagging.decoding.decoder import types_of
-from ner.tasks.tagging.evaluation import MakeReport, full_report, note_of_calibration, run_tagger, warn_of_unknown_gold
+from ner.tasks.tagging.evaluation import (
+    MakeReport,
+    full_report,
+    note_of_calibration,
+    run_tagger,
+    warn_if_no_context,
+    warn_of_unknown_gold,
+)
 from ner.tasks.tagging.exported import ExportedTagger
 from ner.tasks.tagging.predictor import Predictor
 
@@ -60,6 +67,7 @@ def evaluate_tagger(request: EvaluateRequest, tagger: Predictor, make_report: Ma
     scored = []
     for corpus in corpora:
         warn_of_unknown_gold(tagger, corpus)
+        warn_if_no_context(tagger, corpus.documents, corpus.where)
         evaluation = run_tagger(tagger, corpus, request.world)
         evaluation.target_precision = request.target_precision
         scored.append((make_report(evaluation, training), evaluation.passages))
