@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
     from ner.tasks.tagging.predictor import Predictor
 
 __all__ = ["evaluate", "fit", "load", "load_encoder", "read", "score", "train"]
+
+# ONNX Runtime reports to Microsoft unless this is set when it starts. It is set here because torch can start it too.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 
 def train(

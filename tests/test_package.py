@@ -1,6 +1,7 @@
 """Which way imports point, what is public, and that the installed package works."""
 
 import ast
+import os
 import re
 import shutil
 import subprocess
@@ -74,3 +75,11 @@ assert ner.cli.main(["evaluate", "--ckpt", "runs/default", "--report", "page.htm
 """
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path / "site", capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("package", ["ner", "benchmarks"])
+def test_the_telemetry_of_onnx_runtime_is_off_before_it_can_start(package, monkeypatch):
+    assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
+    script = f"import os, sys, {package}; print(os.environ['ORT_DISABLE_TELEMETRY'], 'onnxruntime' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).split() == ["1", "False"]

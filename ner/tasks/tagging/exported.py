@@ -100,6 +100,7 @@ def graph_inputs(windows: Sequence[Window]) -> dict[str, np.ndarray]:
 
 def open_session(path: Path) -> Any:
     runtime = import_extra("onnxruntime", "running an export")
+    runtime.disable_telemetry_events()  # for a program that imported it before ner, too early for ORT_DISABLE_TELEMETRY
     options = runtime.SessionOptions()
     options.enable_mem_pattern = False  # a plan of memory serves one shape, and hardly two batches have the same
     # torchrun and most schedulers set this, which ONNX Runtime would not look at. 0 takes every core.
