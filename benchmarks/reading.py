@@ -7,7 +7,7 @@ import ner
 from benchmarks.measure import Job
 from benchmarks.turns import Contender, Stopwatch
 from benchmarks.workload import sample_sentences
-from ner.data.tags import spans_to_tags
+from ner.text.tags import spans_to_tags
 
 
 def ours(job: Job, watch: Stopwatch) -> None:

@@ -11,16 +11,16 @@ from benchmarks.turns import Stopwatch, run_round
 from ner.config.loading import load_config
 from ner.config.sections import Config, TrainConfig
 from ner.cpu import keep_freed_memory
-from ner.data.document import TEXT_RULES
 from ner.encoder.files import CheckpointFiles
 from ner.hardware import Hardware
 from ner.runs.splits import load_splits
-from ner.tasks.tagging.checkpoint import start_tagger
-from ner.tasks.tagging.decoding.scheme import labels_for
-from ner.tasks.tagging.heads import with_head_lr
-from ner.tasks.tagging.predictor import WordRules
-from ner.tasks.tagging.recipe import types_in
-from ner.tasks.tagging.tagger import Tagger
+from ner.tagging.checkpoint import start_tagger
+from ner.tagging.decoding.scheme import labels_for
+from ner.tagging.heads import with_head_lr
+from ner.tagging.predictor import WordRules
+from ner.tagging.tagger import Tagger
+from ner.tagging.train import types_in
+from ner.text.document import TEXT_RULES
 from ner.training.batches import Batches
 from ner.training.distributed import World
 from ner.training.log import Log

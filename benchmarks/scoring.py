@@ -8,7 +8,7 @@ import ner
 from benchmarks.measure import Job
 from benchmarks.turns import Contender, Stopwatch
 from benchmarks.workload import sample_sentences
-from ner.data.tags import spans_to_tags
+from ner.text.tags import spans_to_tags
 
 ERROR_RATE = 0.05  # the share of predicted tags that are drawn at random from their sentence
 WARM_UP_SENTENCES = 8

@@ -22,7 +22,7 @@ from benchmarks.workload import sample_sentences
 from ner.cli import main
 from ner.cpu import keep_freed_memory
 from ner.runs.folder import checkpoint_of
-from ner.tasks.tagging.exported import open_session
+from ner.serving.runtime import open_session
 
 Tag = Callable[[list[str]], Any]
 

@@ -7,11 +7,11 @@ import tempfile
 from collections.abc import Iterable, Iterator
 
 import ner
-from ner.data.document import Document, by_sentence
 from ner.data.source import Corpus, Source
+from ner.labelling.suggest import Labelled, suggest
 from ner.messages import silenced
-from ner.tasks.tagging.predictor import Predictor
-from ner.tasks.tagging.suggest import Labelled, suggest
+from ner.tagging.predictor import Predictor
+from ner.text.document import Document, by_sentence
 
 ROUNDS = (2000, 4000, 6000, 9000, 12_000)  # words labelled so far; the first are chosen at random
 RANDOM_WORDS = 20_000

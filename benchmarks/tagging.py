@@ -8,9 +8,10 @@ import torch
 from benchmarks.measure import Job
 from benchmarks.turns import Contender, Stopwatch
 from benchmarks.workload import sample_sentences
+from ner import tasks
 from ner.cpu import keep_freed_memory
 from ner.hardware import DTYPES
-from ner.tasks import LoadOptions, dispatch
+from ner.runs.task import LoadOptions
 
 SORTED_BATCH = 32
 GPU_WARM_UP_SENTENCES = 256
@@ -28,7 +29,7 @@ def _timed(job: Job, watch: Stopwatch, tag: Callable[[list[str]], Any]) -> None:
 
 def ours(job: Job, watch: Stopwatch, model: str | None = None) -> None:
     keep_freed_memory()
-    tagger = dispatch.load(model or job.model, LoadOptions.on(job.hardware()))
+    tagger = tasks.load(model or job.model, LoadOptions.on(job.hardware()))
     _timed(job, watch, lambda texts: sum(len(record["entities"]) for record in tagger.stream(texts)))
 
 

@@ -13,13 +13,13 @@ from benchmarks.turns import Contender, Stopwatch
 from benchmarks.workload import sample_sentences
 from ner.config.sections import EncoderConfig, TaggingConfig, TrainConfig
 from ner.cpu import keep_freed_memory
-from ner.data.document import Document, Sentence
-from ner.data.tags import spans_to_tags
 from ner.encoder.files import CheckpointFiles
-from ner.tasks.tagging.checkpoint import start_tagger
-from ner.tasks.tagging.decoding.scheme import labels_for
-from ner.tasks.tagging.predictor import WordRules
-from ner.tasks.tagging.recipe import types_in
+from ner.tagging.checkpoint import start_tagger
+from ner.tagging.decoding.scheme import labels_for
+from ner.tagging.predictor import WordRules
+from ner.tagging.train import types_in
+from ner.text.document import Document, Sentence
+from ner.text.tags import spans_to_tags
 from ner.training.batches import Batches
 from ner.training.distributed import World
 from ner.training.log import Log

@@ -10,9 +10,9 @@ from typing import NamedTuple
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 from ner.data.corpora import read_corpus
-from ner.data.document import Sentence, Span
 from ner.data.source import Source
 from ner.runs.folder import checkpoint_of
+from ner.text.document import Sentence, Span
 
 
 class RandomModel(NamedTuple):

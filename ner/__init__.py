@@ -12,12 +12,12 @@ if TYPE_CHECKING:
     import torch
     from torch import nn
 
-    from ner.data.document import Document
     from ner.data.source import Source
     from ner.encoder.words import WordEncoder
-    from ner.runs.own_model import FitResult
-    from ner.tasks.ordering.orderer import Orderer
-    from ner.tasks.tagging.predictor import Predictor
+    from ner.ordering.orderer import Orderer
+    from ner.runs.fit import FitResult
+    from ner.tagging.predictor import Predictor
+    from ner.text.document import Document
 
 __all__ = ["evaluate", "fit", "load", "load_encoder", "read", "score", "train"]
 
@@ -33,11 +33,11 @@ def train(
     overwrite: bool = False,
 ) -> dict[str, Any]:
     """Runs a YAML file or a mapping of the same shape, as `ner train` does, and returns the content of results.json."""
+    from ner import tasks
     from ner.runs.folder import default_folder
-    from ner.tasks import dispatch
 
     folder = _as_path(out or default_folder(config), "out")
-    return dispatch.train(dispatch.read_config(config), folder, resume, overwrite)
+    return tasks.train(tasks.read_config(config), folder, resume, overwrite)
 
 
 def load(
@@ -49,12 +49,12 @@ def load(
     labels: Sequence[str] = (),
 ) -> Predictor | Orderer:
     """Loads the model of a run folder, a checkpoint folder or a Hub name. Its task decides which kind it is."""
-    from ner import schema
-    from ner.tasks import LoadOptions, dispatch
+    from ner import schema, tasks
+    from ner.runs.task import LoadOptions
 
     name = schema.convert(str, ckpt, "ckpt")
     precision = schema.convert(str, precision, "precision")
-    return dispatch.load(name, LoadOptions(_device_name(device), precision, decoding, _as_names(labels, "labels")))
+    return tasks.load(name, LoadOptions(_device_name(device), precision, decoding, _as_names(labels, "labels")))
 
 
 def read(path: Any, **options: Any) -> list[Document]:
@@ -68,9 +68,9 @@ def read(path: Any, **options: Any) -> list[Document]:
 
 def evaluate(ckpt: str | Path | Predictor, data: Any, **options: Any) -> dict[str, Any]:
     """Returns a checkpoint's or a loaded tagger's scores on one data set, as `ner evaluate --json` does."""
-    from ner.tasks import dispatch
+    from ner import tasks
 
-    return dispatch.evaluate(str(ckpt) if isinstance(ckpt, Path) else ckpt, _as_source(data, options))
+    return tasks.evaluate_on(str(ckpt) if isinstance(ckpt, Path) else ckpt, _as_source(data, options))
 
 
 def score(
@@ -118,7 +118,7 @@ def fit(
     """
     from ner import schema
     from ner.config.sections import Config
-    from ner.runs.own_model import fit_own_model
+    from ner.runs.fit import fit_own_model
 
     if "device" in settings:
         settings["device"] = _device_name(settings["device"])
@@ -128,7 +128,7 @@ def fit(
 
 def _as_source(data: Any, options: dict[str, Any]) -> Source:
     from ner import schema
-    from ner.data.readers.memory import as_path
+    from ner.data.formats.memory import as_path
     from ner.data.source import Source
 
     return schema.build(Source, {"path": as_path(data)} | options, "source")

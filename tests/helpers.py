@@ -17,8 +17,8 @@ from ner.data.corpora import SAMPLE, read_corpus
 from ner.data.source import Source
 from ner.encoder.files import CheckpointFiles
 from ner.hardware import choose_hardware
-from ner.tasks.tagging.checkpoint import start_tagger
-from ner.tasks.tagging.predictor import WordRules
+from ner.tagging.checkpoint import start_tagger
+from ner.tagging.predictor import WordRules
 from ner.training.log import Log
 
 ROOT = Path(__file__).parent.parent

@@ -14,11 +14,11 @@ from helpers import LABELS, edit_json
 from tokenizers import Tokenizer
 
 import ner
-from ner.data.document import Document, Sentence, Span
 from ner.encoder.windows import cut_windows, pack_neighbours
-from ner.tasks.tagging.decoding.scheme import TagScheme, labels_for
-from ner.tasks.tagging.examples import make_examples
-from ner.tasks.tagging.model import collate
+from ner.tagging.decoding.scheme import TagScheme, labels_for
+from ner.tagging.examples import make_examples
+from ner.tagging.model import collate
+from ner.text.document import Document, Sentence, Span
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

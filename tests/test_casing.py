@@ -11,10 +11,10 @@ from tokenizers import Tokenizer, normalizers
 
 import ner
 from ner.config.sections import EncoderConfig
-from ner.data.splitter import split_text
 from ner.encoder.files import CheckpointFiles
 from ner.encoder.pretrained import load_pretrained
 from ner.messages import UserError
+from ner.text.splitter import split_text
 
 
 def load(folder, add_case=True):

@@ -9,9 +9,9 @@ from helpers import mentions_of, read, words_of
 
 import ner
 from ner.data import textfile
-from ner.data.document import Span
-from ner.data.tags import tags_to_spans
 from ner.messages import UserError
+from ner.text.document import Span
+from ner.text.tags import tags_to_spans
 
 CLEAN = "José\tB-PER\nMartí\tI-PER\nsang\tO\n\nin\tO\nOslo\tB-LOC\n"
 WORDS, MENTIONS = [["José", "Martí", "sang"], ["in", "Oslo"]], [("José Martí", "PER"), ("Oslo", "LOC")]

@@ -9,10 +9,10 @@ import pytest
 import yaml
 from helpers import TINY_TRAINING, json_lines
 
-from ner.data.document import Sentence, Span
 from ner.scoring import bootstrap
 from ner.scoring.compare import compare
 from ner.scoring.passages import Passage
+from ner.text.document import Sentence, Span
 
 GOLD, WRONG, SENTENCE = [Span(0, 1, "X")], [Span(0, 1, "Y")], Sentence(["word"])
 

@@ -12,9 +12,9 @@ from helpers import started
 
 import ner
 from ner.config.sections import TaggingConfig
-from ner.data.tags import tags_to_spans
 from ner.scoring.calibration import Judged, confidence_report, fit_calibration, threshold_for, wilson_lower_bound
-from ner.tasks.tagging.heads.softmax import SoftmaxHead
+from ner.tagging.heads.softmax import SoftmaxHead
+from ner.text.tags import tags_to_spans
 
 SCHEMES = {
     "IOB2": ["O", "B-LOC", "I-LOC", "B-PER", "I-PER"],

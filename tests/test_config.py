@@ -11,7 +11,7 @@ from ner.cli.flags import SOURCE_FLAGS
 from ner.config.loading import load_config, parse_overrides, to_yaml
 from ner.config.sections import Config
 from ner.data.source import Source
-from ner.tasks.dispatch import read_config
+from ner.tasks import read_config
 
 
 def test_yaml_and_overrides(write):

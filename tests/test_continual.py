@@ -13,17 +13,17 @@ from torch import nn
 import ner
 from ner.config.loading import load_config
 from ner.data.corpora import SAMPLE
-from ner.data.document import TEXT_RULES, Document, Sentence, Span
 from ner.messages import UserError
+from ner.methods.continual import recipe as continual
+from ner.methods.continual.data import expand_stages, load_stages
+from ner.methods.continual.ewc import Penalty, add_fishers, estimate_fisher
+from ner.methods.continual.replay import choose_memory
+from ner.methods.continual.scores import summarise_matrix
+from ner.methods.continual.state import ContinualState, load_state
+from ner.methods.teacher.student import Student, make_soft_targets
 from ner.runs.folder import RunFolder
-from ner.scoring.forgetting import summarise_matrix
-from ner.tasks.tagging.continual import recipe as continual
-from ner.tasks.tagging.continual.data import expand_stages, load_stages
-from ner.tasks.tagging.continual.ewc import Penalty, add_fishers, estimate_fisher
-from ner.tasks.tagging.continual.replay import choose_memory
-from ner.tasks.tagging.continual.state import ContinualState, load_state
-from ner.tasks.tagging.distillation import Student, make_soft_targets
-from ner.tasks.tagging.model import collate
+from ner.tagging.model import collate
+from ner.text.document import TEXT_RULES, Document, Sentence, Span
 from ner.training import loop
 from ner.training.batches import Batches
 from ner.training.distributed import World

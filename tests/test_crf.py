@@ -10,9 +10,9 @@ from helpers import LABELS, TINY_TRAINING, losses, started, torchrun, words_of
 from safetensors.torch import load_file
 
 import ner
-from ner.data.document import Span
-from ner.data.tags import tags_to_spans
-from ner.tasks.tagging.examples import Gold
+from ner.tagging.examples import Gold
+from ner.text.document import Span
+from ner.text.tags import tags_to_spans
 
 VALID = "(O |B-LOC (I-LOC )*|B-PER (I-PER )*)*"
 

@@ -12,11 +12,11 @@ from test_formats import FILES
 from test_standard_formats import BIOC, CONLLU, HIPE, SHAPES, WEBANNO
 
 from ner.data.source import Source
-from ner.data.stream import stream_corpus
 from ner.data.summary import read_for_inspection, summarise
 from ner.messages import UserError
 from ner.scoring.passages import pair_up
 from ner.scoring.scores import word_scores
+from ner.serving.stream import stream_corpus
 
 SAMPLES = [sample for sample in (*FILES.values(), *FORMS.values()) if isinstance(sample, str)]
 SAMPLES += [BIOC.replace("PAIN", "26"), CONLLU, HIPE, WEBANNO, *map(json.dumps, SHAPES.values())]

@@ -24,7 +24,7 @@ from ner.encoder.collate import bucket, collate_tokens
 from ner.encoder.model import Encoder
 from ner.hardware import choose_hardware
 from ner.messages import UserError
-from ner.tasks.tagging.model import TaggingModel
+from ner.tagging.model import TaggingModel
 from ner.training import log, loop
 
 CPU = torch.device("cpu")

@@ -9,7 +9,7 @@ from helpers import ROOT, TINY_TRAINING
 import ner
 from ner.encoder.collate import collate_windows
 from ner.encoder.windows import Window
-from ner.tasks.tagging import heads
+from ner.tagging import heads
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXTENDING = (ROOT / "docs/extending.md").read_text()

@@ -13,13 +13,13 @@ from tokenizers import Tokenizer
 import ner
 from ner.config.sections import EncoderConfig
 from ner.cpu import dropout
-from ner.data.splitter import split_text
 from ner.encoder.collate import collate_tokens
 from ner.encoder.files import CheckpointFiles
 from ner.encoder.pretrained import load_pretrained
 from ner.hardware import choose_hardware
 from ner.messages import UserError
-from ner.tasks.tagging.checkpoint import save_tagger
+from ner.tagging.checkpoint import save_tagger
+from ner.text.splitter import split_text
 
 CPU = torch.device("cpu")
 REAL = [

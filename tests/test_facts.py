@@ -9,12 +9,12 @@ import torch
 from helpers import TINY_TRAINING, json_lines, losses, torchrun
 
 import ner
-from ner.data.document import Fact, Mention, Span
-from ner.data.groups import with_facts
-from ner.scoring.facts import score_facts
-from ner.tasks.relations.document.features import candidate_pairs
-from ner.tasks.relations.document.model import adaptive_threshold_loss
-from ner.tasks.relations.pairs import Schema
+from ner.relations.document.features import candidate_pairs
+from ner.relations.document.model import adaptive_threshold_loss
+from ner.relations.document.scores import score_facts
+from ner.relations.groups import with_facts
+from ner.relations.pairs import Schema
+from ner.text.document import Fact, Mention, Span
 
 PEOPLE = ["Ada King", "Bo Lund", "Cy Moss", "Di Park", "Ed Shaw", "Fay West"]
 PLACES = ["Oslo", "Rome", "Lima", "Bern", "Cork"]

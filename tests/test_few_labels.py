@@ -13,12 +13,12 @@ from helpers import LABELS, ROOT, TINY_TRAINING, at_step, json_lines, losses, st
 import ner
 from ner.config.sections import AugmentConfig
 from ner.data.corpora import SAMPLE
-from ner.data.document import Document, Sentence, Span
 from ner.data.holdout import GROUP, into_folds, share_of
 from ner.data.source import Corpus, Source
 from ner.data.terms import read_terms
-from ner.tasks.tagging.augment import Augmenter
-from ner.tasks.tagging.terms import TermModel
+from ner.methods.teacher.terms import TermModel
+from ner.tagging.augment import Augmenter
+from ner.text.document import Document, Sentence, Span
 
 TRAIN = str(SAMPLE / "train.txt")
 

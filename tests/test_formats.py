@@ -11,9 +11,9 @@ import pytest
 from helpers import mentions_of, read, words_of
 
 import ner
-from ner.data.document import Relation, Span
-from ner.data.reach import count_unreachable
 from ner.messages import UserError
+from ner.text.document import Relation, Span
+from ner.text.span_limits import count_unreachable
 
 TEXTS = ["José Martí sang, twice.", "Nothing here", "He left Oslo"]
 SPANS = [[(0, 10, "PER")], [], [(8, 12, "LOC")]]

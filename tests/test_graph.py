@@ -9,9 +9,9 @@ import pytest
 from helpers import MARKUP
 
 import ner
-from ner.data.document import Document, Relation, Sentence, Span
-from ner.report.graphs import write_graph
-from ner.tasks.relations.graph import build_graph
+from ner.relations.graph.build import build_graph
+from ner.relations.graph.files import write_graph
+from ner.text.document import Document, Relation, Sentence, Span
 
 
 def article(name, marked, *relations):

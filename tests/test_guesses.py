@@ -11,11 +11,11 @@ from helpers import mentions_of, read, words_of
 
 import ner
 from ner.data.corpora import read_corpus
-from ner.data.document import Document, Sentence, Span
-from ner.data.readers import READERS, Reader
+from ner.data.formats import READERS, Reader
 from ner.data.source import Source
-from ner.data.stream import stream_corpus
 from ner.messages import UserError
+from ner.serving.stream import stream_corpus
+from ner.text.document import Document, Sentence, Span
 
 COLUMNS = "Ada B-PER\nsang O\n"
 

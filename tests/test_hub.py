@@ -16,7 +16,7 @@ from safetensors.torch import load_file, save_model
 
 import ner
 from ner.messages import UserError
-from ner.tasks.tagging.checkpoint import save_tagger
+from ner.tagging.checkpoint import save_tagger
 
 NAME = "someone/tagger"
 COMMIT = "c" * 40

@@ -8,9 +8,9 @@ from helpers import MARKUP, TINY_TRAINING, json_lines, mentions_of, words_of
 
 import ner
 from ner.data.corpora import SAMPLE
-from ner.data.document import Document, Sentence, Span
-from ner.tasks.tagging import suggest
-from ner.tasks.tagging.audit import inconsistent_names
+from ner.labelling import suggest
+from ner.labelling.audit import inconsistent_names
+from ner.text.document import Document, Sentence, Span
 
 SEEN = [" ".join(words) for words in words_of(ner.read("sample:train"))]
 NEW = [f"{name} met {other} in Zyx ." for name in ("Quorra Vex", "Bex", "Olwen Prys") for other in ("Ulf", "Ida Wu")]

@@ -16,10 +16,10 @@ from ner import schema, storage
 from ner.cli.flags import SOURCE_FLAGS
 from ner.config.sections import Config
 from ner.data.corpora import SAMPLE
-from ner.data.readers import READERS
+from ner.data.formats import READERS
 from ner.runs import run as run_module
 from ner.runs.folder import RunFolder
-from ner.tasks.dispatch import read_config
+from ner.tasks import read_config
 
 
 @pytest.fixture
@@ -111,7 +111,7 @@ def test_two_writers_of_one_file_each_write_it_whole(tmp_path):
 
 
 def test_sigterm_leaves_no_temporary_file(trained, cli, write, tmp_path, monkeypatch):
-    monkeypatch.setattr("ner.data.table_writers.to_record", lambda document: signal.raise_signal(signal.SIGTERM))
+    monkeypatch.setattr("ner.serving.table_writers.to_record", lambda document: signal.raise_signal(signal.SIGTERM))
     cli("predict", "--ckpt", trained, write("Ada left."), "--out", tmp_path / "out.jsonl", status=143)
     assert os.listdir(tmp_path) == ["data.txt"]
 

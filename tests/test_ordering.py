@@ -17,16 +17,16 @@ import ner
 from ner import cpu
 from ner.data.source import Source
 from ner.messages import UserError
-from ner.tasks.ordering import cells as cell_encoding
-from ner.tasks.ordering.clues import FORMS, Clues, clues_of
-from ner.tasks.ordering.decoding import average, decode
-from ner.tasks.ordering.examples import with_repeats
-from ner.tasks.ordering.folders import read_collection, take_fold
-from ner.tasks.ordering.kendall import inversions, score_orders
-from ner.tasks.ordering.model import Decoders, Outputs, implied, ordering_loss
-from ner.tasks.ordering.notebook import Notebook, parse_notebook
-from ner.tasks.ordering.orderer import Orderer
-from ner.tasks.ordering.tables import as_csv
+from ner.ordering import cells as cell_encoding
+from ner.ordering.clues import FORMS, Clues, clues_of
+from ner.ordering.decoding import average, decode
+from ner.ordering.examples import with_repeats
+from ner.ordering.folders import read_collection, take_fold
+from ner.ordering.kendall import inversions, score_orders
+from ner.ordering.model import Decoders, Outputs, implied, ordering_loss
+from ner.ordering.notebook import Notebook, parse_notebook
+from ner.ordering.orderer import Orderer
+from ner.ordering.tables import as_csv
 
 TOPICS = ["Oslo", "London", "Paris", "Ada", "the", "of", "and", "in"]
 

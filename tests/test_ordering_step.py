@@ -6,10 +6,10 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from ner.tasks.ordering.clues import FORMS, Clues
-from ner.tasks.ordering.kendall import inversions, score_orders
-from ner.tasks.ordering.model import Decoders, ordering_loss
-from ner.tasks.ordering.notebook import Cell, Notebook
+from ner.ordering.clues import FORMS, Clues
+from ner.ordering.kendall import inversions, score_orders
+from ner.ordering.model import Decoders, ordering_loss
+from ner.ordering.notebook import Cell, Notebook
 
 
 class HostTensorRecorder(TorchDispatchMode):

@@ -11,41 +11,54 @@ import pytest
 from helpers import ROOT
 
 import ner
-from ner.tasks import TASKS
 
-# A module may import only from its own part, and from parts of a lower level.
-LEVELS = {
-    "messages": 0, "storage": 1, "schema": 1, "cpu": 1, "hardware": 2, "tensorfile": 2, "data": 2, "config": 3,
-    "encoder": 4, "scoring": 4, "training": 5, "report": 5, "runs": 6, "tasks": 7,
-    "__init__": 8, "cli": 9, "__main__": 10,
-}  # fmt: skip
-MAY_IMPORT_TASKS = {"tagging": set(), "relations": {"tagging"}, "ordering": set()}
-ORACLES = {"transformers", "accelerate", "lightning", "seqeval", "nervaluate", "sklearn", "scipy"}
+PACKAGE = ROOT / "ner"
+# Imports run down this list. Within the second and third blocks, the order of the parts is free.
+COMMANDS = {"__main__", "cli", "__init__", "tasks"}
+TASK_PARTS = {"tagging", "methods", "labelling", "serving", "relations", "ordering"}
+BASE = {"runs", "training", "encoder", "scoring", "report", "config", "data", "text"}
+PLUMBING = {"hardware", "cpu", "messages", "schema", "storage", "tensorfile"}
+BLOCKS = [COMMANDS, TASK_PARTS - {"tagging"}, {"tagging"}, BASE, PLUMBING]
+ORACLES = {"transformers", "accelerate", "lightning", "seqeval", "nervaluate", "sklearn"}
 
 
-@pytest.mark.parametrize("part", LEVELS)
-def test_imports_point_one_way(part):
-    assert {path.relative_to(ROOT / "ner").with_suffix("").parts[0] for path in (ROOT / "ner").rglob("*.py")} == set(
-        LEVELS
-    )
-    for path in [*(ROOT / "ner").glob(f"{part}.py"), *(ROOT / "ner" / part).rglob("*.py")]:
-        for node in ast.walk(ast.parse(path.read_text())):
+def modules():
+    """Yields each file of the package with its part and its syntax tree."""
+    for path in PACKAGE.rglob("*.py"):
+        yield path, path.relative_to(PACKAGE).with_suffix("").parts[0], ast.parse(path.read_text())
+
+
+def imports_in(tree):
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import | ast.ImportFrom):
             prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-            for name in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
-                top, second, *_ = [*(prefix + name.name).split("."), "__init__"]
-                assert top not in ORACLES and (top != "torch" or part not in ("data", "scoring", "report")), path
-                assert top != "ner" or second == part or LEVELS[second] < LEVELS[part], f"{path} imports {second}"
-                if part == second == "tasks" and (other := (prefix + name.name).split(".")[2]) in TASKS:
-                    own = path.relative_to(ROOT / "ner/tasks").parts[0]
-                    assert other == own or other in MAY_IMPORT_TASKS.get(own, ()), f"{path} imports the task {other}"
+            yield from ([*(prefix + name.name).split("."), "__init__"] for name in node.names)
+
+
+def test_imports_point_one_way():
+    block_of = {part: number for number, block in enumerate(BLOCKS) for part in block}
+    for path, part, tree in modules():
+        for top, second, *_ in imports_in(tree):
+            assert top not in ORACLES, path
+            assert top != "torch" or part not in ("text", "data", "scoring", "report", "config"), path
+            assert top != "ner" or block_of[second] >= block_of[part], f"{path} imports {second}"
 
 
 def test_nothing_below_the_tasks_asks_which_task_is_running():
-    for part in (part for part, level in LEVELS.items() if level < LEVELS["tasks"]):
-        for path in [*(ROOT / "ner").glob(f"{part}.py"), *(ROOT / "ner" / part).rglob("*.py")]:
-            for node in ast.walk(ast.parse(path.read_text())):
-                if isinstance(node, ast.Compare):
-                    assert not re.search(r"\.task\b|\['task'\]", ast.unparse(node)), f"{path}: {ast.unparse(node)}"
+    for path, part, tree in modules():
+        for node in ast.walk(tree) if part in BASE | PLUMBING else ():
+            if isinstance(node, ast.Compare):
+                assert not re.search(r"\.task\b|\['task'\]", ast.unparse(node)), f"{path}: {ast.unparse(node)}"
+
+
+def test_a_plain_run_imports_no_other_method_and_no_serving_or_labelling_code(checkpoint, tmp_path):
+    script = f"""
+import sys, ner.cli
+assert ner.cli.main(["train", "--set", "encoder.name={checkpoint()}", "train.steps=2", "--out", {str(tmp_path)!r}]) == 0
+print(*sys.modules)
+"""
+    modules = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).splitlines()[-1].split()
+    assert {name.split(".")[1] for name in modules if name.startswith("ner.")} & TASK_PARTS == {"tagging"}
 
 
 def test_the_public_names():

@@ -11,8 +11,8 @@ import pytest
 from helpers import json_lines, mentions_of
 
 import ner
-from ner.data import stream
 from ner.data.corpora import SAMPLE
+from ner.serving import stream
 
 TEXT = ". ".join(" ".join(document.sentences[0].words[:-1]) for document in ner.read(SAMPLE / "train.txt")[:6]) + "."
 

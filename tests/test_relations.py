@@ -9,10 +9,10 @@ import torch
 from helpers import TINY_TRAINING, json_lines, read, torchrun
 
 import ner
-from ner.data.document import Document, Relation, Sentence, Span
 from ner.messages import UserError
-from ner.tasks.relations.model import range_maxima
-from ner.tasks.relations.pairs import Pairs, Schema, collate_pairs
+from ner.relations.model import range_maxima
+from ner.relations.pairs import Pairs, Schema, collate_pairs
+from ner.text.document import Document, Relation, Sentence, Span
 
 TEXT = "Ada left Oslo. Bob sang."
 ADA, OSLO, BOB = Span(0, 3, "PER"), Span(9, 13, "LOC"), Span(15, 18, "PER")

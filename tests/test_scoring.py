@@ -11,12 +11,12 @@ from seqeval.scheme import IOB2
 from sklearn.metrics import precision_recall_fscore_support
 
 import ner
-from ner.data.document import Document, Relation, Sentence, Span
-from ner.data.tags import spans_to_tags, tags_to_spans
 from ner.messages import UserError
 from ner.scoring.errors import TrainingText
 from ner.scoring.passages import pair_up
 from ner.scoring.strict import micro_f1
+from ner.text.document import Document, Relation, Sentence, Span
+from ner.text.tags import spans_to_tags, tags_to_spans
 
 TAGS = ["O"] * 4 + [f"{prefix}-{name}" for prefix in "BI" for name in ("PER", "LOC", "creative-work")]
 

@@ -16,11 +16,10 @@ import pytest
 from helpers import LABELS, MARKUP, ROOT, TINY_TRAINING, json_lines, words_of
 
 import ner
-from ner.data import stream, stream_tables
 from ner.data.corpora import SAMPLE, read_corpus
-from ner.data.document import Document
 from ner.data.source import Source
-from ner.tasks.tagging import batch
+from ner.serving import job, stream, table_parts
+from ner.text.document import Document
 
 TEXTS = [" ".join(words) for words in words_of(ner.read("sample:train"))]
 WITHOUT_TORCH = "import sys; sys.modules['torch'] = None; import ner.cli; sys.exit(ner.cli.main())"
@@ -74,7 +73,7 @@ def test_an_export_is_never_half_there(export, trained, linked, cli, tmp_path, m
     assert "new or empty folder" in cli("export", "--ckpt", trained, "--out", export, status=2).err
     assert "only taggers" in cli("export", "--ckpt", linked, "--out", tmp_path / "out", status=2).err
     assert "can only tag" in cli("train", "--out", tmp_path / "run", "--set", f"encoder.name={export}", status=2).err
-    monkeypatch.setattr("ner.tasks.tagging.export._largest_difference", lambda *_: float("nan"))
+    monkeypatch.setattr("ner.serving.export._largest_difference", lambda *_: float("nan"))
     assert "scores differ" in cli("export", "--ckpt", trained, "--out", tmp_path / "out", status=2).err
     assert not (tmp_path / "out").exists() and not list(tmp_path.glob(".*"))
     weights = shutil.copytree(export, tmp_path / "damaged") / "model.onnx.data"
@@ -90,7 +89,7 @@ def test_loading_a_tagger_does_not_import_the_compiler(trained):
 
 @pytest.fixture
 def small_parts(monkeypatch):
-    monkeypatch.setattr(stream_tables, "PART_ROWS", 16)
+    monkeypatch.setattr(table_parts, "PART_ROWS", 16)
     monkeypatch.setattr(stream, "CHUNK_BYTES", 4097)
 
 
@@ -156,7 +155,7 @@ def test_a_streamed_table_reads_as_a_whole_one_does(write, small_parts, delimite
 def test_a_job_goes_on_after_a_full_disk(trained, linked, cli, table, tmp_path, small_parts, monkeypatch, suffix):
     whole, out = tmp_path / f"whole.{suffix}", tmp_path / f"out.{suffix}"
     cli("predict", "--ckpt", trained, table, "--out", whole)
-    add = batch.JobFolder.add
+    add = job.JobFolder.add
 
     def fill_the_disk(folder, number, part):
         if number == 3:
@@ -165,7 +164,7 @@ def test_a_job_goes_on_after_a_full_disk(trained, linked, cli, table, tmp_path, 
 
     command = ["predict", "--ckpt", trained, table, "--out", out]
     with monkeypatch.context() as patch:
-        patch.setattr(batch.JobFolder, "add", fill_the_disk)
+        patch.setattr(job.JobFolder, "add", fill_the_disk)
         assert "continue with --resume" in cli(*command, status=2).err and not out.exists()
     assert "the model" in cli(*command, "--resume", "--ckpt", linked, status=2).err
     assert "the options changed" in cli(*command, "--resume", "--min-confidence", "0.5", status=2).err
@@ -180,7 +179,7 @@ def test_a_job_goes_on_after_a_full_disk(trained, linked, cli, table, tmp_path, 
 def test_two_ranks_finish_a_killed_job_in_input_order(trained, write, tmp_path):
     texts = [f"{number} {TEXTS[number % len(TEXTS)]}" for number in range(3000)]
     arguments = ["predict", "--ckpt", trained, write("\n".join(texts)), "--out", tmp_path / "out.jsonl"]
-    kill = "import os, ner.cli; from ner.tasks.tagging.batch import JobFolder; add = JobFolder.add\n"
+    kill = "import os, ner.cli; from ner.serving.job import JobFolder; add = JobFolder.add\n"
     kill += "JobFolder.add = lambda *a: os.kill(os.getpid(), 9) if a[1] == 1 else add(*a); ner.cli.main()"
     assert subprocess.run([sys.executable, "-c", kill, *arguments]).returncode == -9
     launch = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc_per_node", "2", "-m", "ner"]

@@ -11,11 +11,11 @@ from helpers import LABELS, TINY_TRAINING, at_step, losses, started, torchrun
 from torch.nn import functional as F
 
 import ner
-from ner.data.document import Span, without_overlaps
-from ner.data.reach import FLAT, WIDEST, Reach, reach_of
 from ner.report.brackets import highlight
-from ner.tasks.tagging.examples import Gold
-from ner.tasks.tagging.heads import spans
+from ner.tagging.examples import Gold
+from ner.tagging.heads import spans
+from ner.text.document import Span, without_overlaps
+from ner.text.span_limits import FLAT, WIDEST, Reach, reach_of
 
 PLACES = ["Paris", "London", "Berlin", "Rome", "Oslo"]
 LEARNING = TINY_TRAINING | {"steps": 80, "eval_every": 80, "batch_size": 16, "head_lr": 5e-3}
@@ -48,7 +48,7 @@ def test_reach_keeps_all_but_crossing_spans_of_the_data_that_it_came_from():
 @pytest.fixture
 def head(checkpoint, monkeypatch):
     monkeypatch.setattr(spans, "BLOCK_WORDS", 4)
-    monkeypatch.setattr("ner.tasks.tagging.decoding.spans.BLOCK_WORDS", 4)
+    monkeypatch.setattr("ner.tagging.decoding.spans.BLOCK_WORDS", 4)
     head = started(checkpoint(), LABELS, head="spans").model.head.eval()
     torch.manual_seed(0)
     torch.nn.init.normal_(head.width_bias)

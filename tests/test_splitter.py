@@ -5,9 +5,9 @@ import random
 import pytest
 
 import ner
-from ner.data.compounds import join_compounds, keeps_compounds
-from ner.data.document import INVISIBLE
-from ner.data.splitter import split_text
+from ner.text.compounds import join_compounds, keeps_compounds
+from ner.text.document import INVISIBLE
+from ner.text.splitter import split_text
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,8 @@ import json
 import pytest
 from helpers import mentions_of, read, words_of
 
-from ner.data.reach import count_unreachable
 from ner.messages import UserError
+from ner.text.span_limits import count_unreachable
 
 
 def tabbed(text):

@@ -12,17 +12,17 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 import ner
-from ner.data.document import Document, Sentence, Span
 from ner.data.holdout import identities
 from ner.messages import UserError
+from ner.methods.continual.scores import summarise_stages
+from ner.methods.continual.state import load_state
+from ner.ordering.clues import clues_of
+from ner.ordering.notebook import parse_notebook
+from ner.ordering.orderer import Encoded
 from ner.runs.folder import RunFolder
 from ner.runs.splits import Splits
-from ner.tasks.ordering.clues import clues_of
-from ner.tasks.ordering.notebook import parse_notebook
-from ner.tasks.ordering.orderer import Encoded
-from ner.tasks.tagging.continual.scores import summarise_stages
-from ner.tasks.tagging.continual.state import load_state
-from ner.tasks.tagging.predictor import WordRules
+from ner.tagging.predictor import WordRules
+from ner.text.document import Document, Sentence, Span
 from ner.training.state import Progress, renamed_since_format_1
 
 

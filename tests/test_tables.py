@@ -6,8 +6,9 @@ import unicodedata
 
 import pytest
 
+from ner.ordering.kendall import format_taus
 from ner.report.sweeps import sweep_table
-from ner.report.terminal import columns, format_taus
+from ner.report.terminal import columns
 
 CONTROLS = "a\x1b[2J\x07\x9b\rb"
 

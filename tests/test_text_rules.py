@@ -5,15 +5,15 @@ import json
 import pytest
 from helpers import words_of
 
-from ner.data.compounds import with_text_rules
 from ner.data.corpora import read_corpus, unify_types
-from ner.data.document import Relation, Span, sentence_key
 from ner.data.fingerprint import fingerprint
 from ner.data.holdout import hold_out, identities
-from ner.data.reach import count_unreachable
 from ner.data.source import Source
-from ner.data.splitter import split_text
-from ner.data.tags import type_key
+from ner.text.compounds import with_text_rules
+from ner.text.document import Relation, Span, sentence_key
+from ner.text.span_limits import count_unreachable
+from ner.text.splitter import split_text
+from ner.text.tags import type_key
 
 NESTED = {
     "text": "Bank of Oslo hired Ada. Bo Li left. He joined Norva Inc.",

@@ -24,7 +24,7 @@ from ner.data.corpora import SAMPLE
 from ner.hardware import choose_hardware
 from ner.messages import UserError
 from ner.runs.folder import RunFolder
-from ner.tasks.tagging.evaluation import run_tagger
+from ner.tagging.evaluate import run_tagger
 from ner.training.batches import Batches
 from ner.training.distributed import World
 from ner.training.log import Log

@@ -8,12 +8,12 @@ import pytest
 from helpers import TINY_TRAINING, read, words_of
 
 import ner
-from ner.data.compounds import join_compounds
 from ner.data.corpora import warn_of_oddities
-from ner.data.document import Document, Relation, Sentence, Span, in_characters
-from ner.data.projection import project_onto_words, with_text_rules
-from ner.data.splitter import split_text
-from ner.data.units import describe_units, learn_units, split_words
+from ner.text.compounds import join_compounds
+from ner.text.document import Document, Relation, Sentence, Span, in_characters
+from ner.text.projection import project_onto_words, with_text_rules
+from ner.text.splitter import split_text
+from ner.text.units import describe_units, learn_units, split_words
 
 # Each language has a few sentences to learn from, and then the held-out ones. Brackets mark the entities.
 TRAINING = {

@@ -24,23 +24,23 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    from ner import tasks
     from ner.config.loading import parse_overrides
-    from ner.report.audits import format_audit, write_audit
+    from ner.labelling.findings import format_audit, write_audit
+    from ner.labelling.judges import audit_out_of_fold, audit_with
     from ner.runs.folder import run_of
-    from ner.tasks import dispatch
-    from ner.tasks.tagging.audit_models import audit_out_of_fold, audit_with
 
     page = flags.page_from(options, [options.file])
     source = flags.source_from(options, options.file)
     if options.ckpt and (options.config or options.set):
         raise UserError("--config and --set are for the taggers that are trained when there is no --ckpt")
     if options.ckpt:
-        tagger = dispatch.load(options.ckpt, flags.load_options_from(options), "predict")
+        tagger = tasks.load(options.ckpt, flags.load_options_from(options), "predict")
         findings, names = audit_with(tagger, run_of(options.ckpt), source)
     else:
         given = {"train.device": options.device, "train.precision": options.precision}
         overrides = {key: value for key, value in given.items() if value != "auto"} | parse_overrides(options.set)
-        config = dispatch.read_config(options.config, overrides)
+        config = tasks.read_config(options.config, overrides)
         if options.decoding:
             config = replace(config, tagging=replace(config.tagging, decoding=options.decoding))
         findings, names = audit_out_of_fold(config, source)

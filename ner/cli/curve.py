@@ -21,20 +21,19 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    from ner import tasks
     from ner.config.loading import parse_overrides
-    from ner.report.curves import format_curve, plot_curve
+    from ner.labelling.curve import check_cells, curve_point, format_curve, plot_curve
     from ner.runs.folder import default_folder
     from ner.runs.sweep import plan_cells
-    from ner.tasks import dispatch
-    from ner.tasks.tagging.curve import check_cells, curve_point
 
     out = Path(options.out or f"{default_folder(options.config)}-curve")
     plot = flags.plot_from(options, out / "curve.png")
     overrides = parse_overrides(options.set)
     axis = [{"data.train_fraction": share} for share in sorted(options.shares)]
-    cells = plan_cells(lambda values: dispatch.read_config(options.config, overrides | values), [axis], [], out)
+    cells = plan_cells(lambda values: tasks.read_config(options.config, overrides | values), [axis], [], out)
     check_cells(cells)
-    dispatch.train_cells(cells)
+    tasks.train_cells(cells)
     if not is_rank_zero():
         return
     points = [curve_point(cell.folder.read_results()) for cell in cells]

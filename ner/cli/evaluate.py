@@ -24,15 +24,16 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    from ner import tasks
     from ner.runs.folder import run_of
-    from ner.tasks import EvaluateRequest, dispatch
+    from ner.runs.task import EvaluateRequest
 
     if options.target_precision is not None and not 0 < options.target_precision < 1:
         raise UserError(f"--target-precision should be between 0 and 1, such as 0.95, not {options.target_precision:g}")
     page = flags.page_from(options, options.data)
-    files, task = dispatch.open_checkpoint(options.ckpt)
+    files = tasks.open_checkpoint(options.ckpt)
     load_options = flags.load_options_from(options)
-    with dispatch.world_for(files, load_options) as world:
+    with tasks.world_for(files, load_options) as world:
         request = EvaluateRequest(
             name=options.ckpt,
             files=files,
@@ -47,6 +48,6 @@ def run(options: Namespace) -> None:
             ensemble=options.ensemble,
             weights=flags.listed(options.weights),
         )
-        reports, text = task.evaluate(request)
+        reports, text = tasks.evaluate(request)
     if world.is_rank_zero:
         print("\n".join(map(as_json_line, reports)) if options.json else text)

@@ -23,13 +23,12 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from ner.report.terminal import format_export
+    from ner import tasks
     from ner.runs.folder import run_of
-    from ner.tasks import dispatch
-    from ner.tasks.tagging.checkpoint import load_tagger
-    from ner.tasks.tagging.export import dev_sets, export
+    from ner.serving.export import dev_sets, export, format_export
+    from ner.tagging.checkpoint import load_tagger
 
-    files, _ = dispatch.open_checkpoint(options.ckpt)
+    files = tasks.open_checkpoint(options.ckpt)
     if files.task != "tagging":
         raise UserError(f"{options.ckpt} is a checkpoint of task: {files.task}, and only taggers can be exported")
     tagger = load_tagger(files, flags.load_options_from(options))

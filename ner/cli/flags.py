@@ -9,8 +9,8 @@ from typing import Any
 from ner import schema
 from ner.data.source import Source
 from ner.messages import UserError, import_extra
+from ner.runs.task import LoadOptions
 from ner.storage import check_not_an_input, check_writable
-from ner.tasks import LoadOptions
 
 SOURCE_FLAGS: dict[str, dict[str, Any]] = {
     "rename": {"action": "append", "metavar": "OLD=NEW", "help": "rename a type; repeat, or separate with commas"},

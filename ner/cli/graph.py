@@ -25,16 +25,16 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    from ner import tasks
     from ner.data.corpora import warn_of_absent_types
-    from ner.report.graphs import check_graph_path
-    from ner.tasks import dispatch
-    from ner.tasks.relations.grapher import read_articles
+    from ner.relations.graph.articles import read_articles
+    from ner.relations.graph.files import check_graph_path
 
     outs = list(map(Path, options.out))
     for out in outs:
         check_graph_path(out)
     sources = [flags.source_from(options, path) for path in options.files or ["-"]]
-    extractor = dispatch.load(options.ckpt, flags.load_options_from(options), "predict", outs)
+    extractor = tasks.load(options.ckpt, flags.load_options_from(options), "predict", outs)
     if not extractor.finds_relations:
         raise UserError(f"{options.ckpt} finds no relations; train one that does: ner train --set task=relations")
     warn_of_absent_types(sources[0], extractor.types, options.ckpt)

@@ -22,15 +22,15 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    from ner import tasks
+    from ner.ordering.ensemble import load_ensemble
+    from ner.ordering.output import order_files
+    from ner.ordering.tables import as_csv
     from ner.runs.folder import run_of
     from ner.runs.outputs import check_spares_runs
-    from ner.tasks import dispatch
-    from ner.tasks.ordering.ensemble import load_ensemble
-    from ner.tasks.ordering.output import order_files
-    from ner.tasks.ordering.tables import as_csv
 
     out = Path(options.out) if options.out else None
-    files, _ = dispatch.open_checkpoint(options.ckpt)
+    files = tasks.open_checkpoint(options.ckpt)
     if out:
         check_spares_runs(out, run_of(options.ckpt))
     hardware = flags.load_options_from(options).hardware

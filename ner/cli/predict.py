@@ -23,25 +23,25 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    from ner import tasks
     from ner.data.corpora import warn_of_absent_types
-    from ner.data.table_writers import TABLE_FORMATS
-    from ner.tasks import dispatch
-    from ner.tasks.tagging.confidence import check_confidence
-    from ner.tasks.tagging.output import check_output, write_predictions
+    from ner.serving.output import check_output, write_predictions
+    from ner.serving.table_writers import TABLE_FORMATS
+    from ner.tagging.predictor import check_confidence
 
     check_confidence(options.min_confidence)
     out, style = flags.output_from(options)
     sources = [flags.source_from(options, path) for path in options.files or ["-"]]
     load_options = flags.load_options_from(options)
-    tagger = dispatch.load(options.ckpt, load_options, "predict", [out] if out else [])
+    tagger = tasks.load(options.ckpt, load_options, "predict", [out] if out else [])
     check_output(tagger, style, out)
     warn_of_absent_types(sources[0], tagger.types, options.ckpt)
     if not options.files and sys.stdin.isatty():
         note("type a line of text to tag it; Ctrl-D ends")
 
-    with dispatch.world_for(tagger.loaded_from, load_options) as world:
+    with tasks.world_for(tagger.loaded_from, load_options) as world:
         if out and style in TABLE_FORMATS and (out.is_file() or not out.exists()):
-            from ner.tasks.tagging.batch import run_job
+            from ner.serving.job import run_job
 
             run_job(tagger, sources, style, out, options.min_confidence, options.resume, world)
         elif options.resume or world.size > 1:

@@ -23,12 +23,12 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    from ner import tasks
     from ner.data.corpora import locate
-    from ner.data.stream import stream_corpus
+    from ner.labelling.suggest import Labelled, labelled_documents, suggest
     from ner.runs.folder import run_of
-    from ner.tasks import dispatch
-    from ner.tasks.tagging.output import check_output, read_input, write_tagged
-    from ner.tasks.tagging.suggest import Labelled, labelled_documents, suggest
+    from ner.serving.output import check_output, read_input, write_tagged
+    from ner.serving.stream import stream_corpus
 
     if options.count < 1:
         raise UserError(f"--count should be at least 1, not {options.count}")
@@ -38,7 +38,7 @@ def run(options: Namespace) -> None:
     if out:
         paths = filter(None, map(locate, more))
         check_not_an_input(out, (file for path in paths for file in (path, *Path(path).rglob("*"))))
-    tagger = dispatch.load(options.ckpt, flags.load_options_from(options), "predict", outs)
+    tagger = tasks.load(options.ckpt, flags.load_options_from(options), "predict", outs)
     check_output(tagger, style, out)
     labelled = Labelled(labelled_documents(run_of(options.ckpt), more))
     sources = [flags.source_from(options, path) for path in options.files or ["-"]]

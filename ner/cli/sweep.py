@@ -33,18 +33,16 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    from ner import tasks
     from ner.config.loading import parse_overrides
     from ner.report.sweeps import plot_sweep, sweep_table
     from ner.runs.folder import default_folder
     from ner.runs.sweep import parse_axis, plan_cells, summarise_cells
-    from ner.tasks import dispatch
 
     out = Path(options.out or f"{default_folder(options.config)}-sweep")
     overrides = parse_overrides(options.set)
     axes = [parse_axis(pairs) for pairs in options.link] + [parse_axis([pair]) for pair in options.grid]
-    cells = plan_cells(
-        lambda values: dispatch.read_config(options.config, overrides | values), axes, options.seeds, out
-    )
+    cells = plan_cells(lambda values: tasks.read_config(options.config, overrides | values), axes, options.seeds, out)
     if options.index is not None and not 0 <= options.index < len(cells):
         raise UserError(f"the sweep has {counted(len(cells), 'cell')}, so --index runs from 0 to {len(cells) - 1}")
     if options.list:
@@ -54,10 +52,10 @@ def run(options: Namespace) -> None:
         return
 
     plot = flags.plot_from(options, out / "sweep.png")
-    dispatch.train_cells(cells if options.index is None else [cells[options.index]])
+    tasks.train_cells(cells if options.index is None else [cells[options.index]])
     if not is_rank_zero():
         return
-    rows = summarise_cells(cells, dispatch.headlines)
+    rows = summarise_cells(cells, tasks.headlines)
     if not find_spec("matplotlib"):
         note("for a plot too: pip install matplotlib")
     elif options.index is None:  # cells that run side by side would write it over each other

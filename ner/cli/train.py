@@ -17,13 +17,13 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    from ner import tasks
     from ner.config.loading import parse_overrides
     from ner.runs.folder import default_folder
-    from ner.tasks import dispatch, get_task
 
-    config = dispatch.read_config(options.config, parse_overrides(options.set))
+    config = tasks.read_config(options.config, parse_overrides(options.set))
     out = Path(options.out or default_folder(options.config))
-    results = dispatch.train(config, out, options.resume, options.overwrite)
+    results = tasks.train(config, out, options.resume, options.overwrite)
     if is_rank_zero():
-        summary = get_task(config.task).summarise(results)
+        summary = tasks.recipe_for(config).summarise(results)
         print(as_json_line(results) if options.json else f"{summary}; the run is in {out}")

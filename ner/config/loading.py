@@ -9,8 +9,8 @@ from typing import Any
 import yaml
 
 from ner import schema
-from ner.config.sections import Config, DataConfig, StageConfig
-from ner.data.readers.memory import as_path, is_table
+from ner.config.sections import COMMON_KEYS, Config, DataConfig, StageConfig
+from ner.data.formats.memory import as_path, is_table
 from ner.data.source import Source
 from ner.data.textfile import read_text
 from ner.messages import UserError
@@ -111,6 +111,13 @@ def load_stored_config(stored: Path | dict[str, Any]) -> Config:
         return schema.build(Config, values, check_ranges=False)
     except UserError as error:
         raise UserError(f"{stored if isinstance(stored, Path) else 'the config in run.json'}: {error}") from None
+
+
+def changed_sections(config: Config) -> set[str]:
+    """Names the sections of tasks and recipes in which a config changes something."""
+    return {
+        name for name, default in vars(Config()).items() if name not in COMMON_KEYS and getattr(config, name) != default
+    }
 
 
 def refuse_keys(config: Config, keys: Iterable[str], other_setting: str) -> None:

@@ -129,10 +129,6 @@ class ContinualConfig:
     fisher_examples: Annotated[int, NOT_NEGATIVE] = 200
     replay_batch: Annotated[int, Range(1, 100_000)] = 2  # kept sentences that are added to each batch
 
-    @property
-    def is_used(self) -> bool:
-        return bool(self.stages or self.after)
-
 
 @dataclass(frozen=True)
 class TeacherConfig:

@@ -8,26 +8,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from ner.data.document import (
-    TEXT_RULES,
-    Document,
-    Mention,
-    Relation,
-    Span,
-    collector_paused,
-    is_flat,
-    without_overlaps,
-)
-from ner.data.formats import read_path
-from ner.data.projection import project_onto_words
-from ner.data.reach import count_overlapping, count_unreachable
-from ner.data.readers import check_format_option, memory
-from ner.data.readers.arrow import CONVERTED, read_hub_dataset
+from ner.data.formats import check_format_option, memory
+from ner.data.formats.arrow import CONVERTED, read_hub_dataset
+from ner.data.paths import read_path
 from ner.data.selection import join_sentences, take_part, take_sample
 from ner.data.source import CUTS_A_WORD, Corpus, Oddity, Source, option, standard_split
-from ner.data.tags import usual_spellings
-from ner.data.units import describe_units, learn_units, split_words
 from ner.messages import UserError, counted, note, suggest, warn
+from ner.text.document import TEXT_RULES, Document, Mention, Relation, Span, collector_paused, is_flat, without_overlaps
+from ner.text.projection import project_onto_words
+from ner.text.span_limits import count_overlapping, count_unreachable
+from ner.text.tags import usual_spellings
+from ner.text.units import describe_units, learn_units, split_words
 
 SAMPLES = Path(__file__).parent.parent / "samples"
 SAMPLE = SAMPLES / "tagging"

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterable
 
-from ner.data.document import Document
+from ner.text.document import Document
 
 
 def fingerprint(documents: Iterable[Document], with_relations: bool = False) -> str:

@@ -8,9 +8,9 @@ import random
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from ner.data.document import Document, by_sentence, sentence_key
 from ner.data.source import Corpus
 from ner.messages import UserError, counted, suggest
+from ner.text.document import Document, by_sentence, sentence_key
 
 ENOUGH_DOCUMENTS = 20  # with fewer, sentences are shared out in their place
 SMALL_GROUPS_PER_HOLD_OUT = 10  # a group is large if fewer than this many of its size would fill the held-out part

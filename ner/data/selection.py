@@ -4,9 +4,9 @@ import random
 import re
 from dataclasses import replace
 
-from ner.data.document import Document, by_sentence
 from ner.data.source import Corpus
 from ner.messages import counted
+from ner.text.document import Document, by_sentence
 
 
 def join_sentences(corpus: Corpus, size: int) -> list[Document]:

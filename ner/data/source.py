@@ -6,8 +6,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from ner.data.document import TEXT_RULES, Document
 from ner.messages import UserError
+from ner.text.document import TEXT_RULES, Document
 
 # Each split's usual spellings, as a word within a name.
 SPLIT_WORDS = {
@@ -28,7 +28,7 @@ class Source:
     split: str | None = None
     language: str | None = None
     revision: str | None = None
-    format: str | None = None  # a key of `ner.data.readers.READERS`
+    format: str | None = None  # a key of `ner.data.formats.READERS`
     encoding: str | None = None
     scheme: Literal["io", "strict-iob2"] | None = None
     word_column: str | None = None

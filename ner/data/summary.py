@@ -6,9 +6,9 @@ from itertools import combinations
 from typing import Any
 
 from ner.data.corpora import read_corpus
-from ner.data.document import sentence_key
-from ner.data.reach import count_overlapping, count_unreachable
 from ner.data.source import Corpus, NoLabels, Source
+from ner.text.document import sentence_key
+from ner.text.span_limits import count_overlapping, count_unreachable
 
 QUANTILES = {"min": 0, "median": 0.5, "p95": 0.95, "max": 1}
 

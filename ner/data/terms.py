@@ -9,16 +9,16 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ner.data.document import INVISIBLE, Document, Span, without_overlaps
-from ner.data.readers import xlsx
-from ner.data.readers.common.file import InputFile
-from ner.data.readers.common.header import HEADER_WITHIN, Row
-from ner.data.readers.common.names import plain_name
-from ner.data.readers.delimited import DELIMITERS, parse_rows
-from ner.data.readers.json_records import parse_values
+from ner.data.formats import xlsx
+from ner.data.formats.common.file import InputFile
+from ner.data.formats.common.header import HEADER_WITHIN, Row
+from ner.data.formats.common.names import plain_name
+from ner.data.formats.delimited import DELIMITERS, parse_rows
+from ner.data.formats.json_records import parse_values
 from ner.data.source import Corpus
-from ner.data.splitter import UNSPACED
-from ner.data.tags import usual_spellings
+from ner.text.document import INVISIBLE, Document, Span, without_overlaps
+from ner.text.splitter import UNSPACED
+from ner.text.tags import usual_spellings
 
 # Terms and text are compared in pieces that no tokeniser divides, so "5-FU" matches "5 - FU" too.
 PIECE = re.compile(rf"[^\W_{UNSPACED}]+|\S")

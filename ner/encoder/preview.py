@@ -3,8 +3,8 @@
 from typing import TypedDict
 
 from ner.data.source import Corpus
-from ner.data.tags import spans_to_tags
 from ner.encoder.subwords import Subwords
+from ner.text.tags import spans_to_tags
 
 SHOWN_SENTENCES = 3
 LONGEST_SHOWN = 30  # words

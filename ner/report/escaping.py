@@ -27,6 +27,7 @@ LATEX_ESCAPES = str.maketrans(
         "}": r"\}",
     }
 )
+FORMULA_START = re.compile(r"[\t\r]|[\s\x00-\x1f]*[=+\-@＝＋－＠]")
 
 
 def for_terminal(text: str) -> str:
@@ -47,3 +48,8 @@ def for_latex(text: str) -> str:
 def for_xml(text: str) -> str:
     """Escape the text of an element. A character that XML 1.0 forbids becomes U+FFFD."""
     return escape(NOT_XML.sub("\N{REPLACEMENT CHARACTER}", text))
+
+
+def for_spreadsheet(text: str) -> str:
+    """Put an apostrophe before a CSV cell that a spreadsheet would run as a formula."""
+    return f"'{text}" if FORMULA_START.match(text) else text

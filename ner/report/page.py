@@ -10,16 +10,14 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-from ner.data.document import Span
 from ner.messages import UserError, note
-from ner.report.standalone import as_script_data, write_page
+from ner.report.standalone import ASSETS, as_script_data, write_page
 from ner.report.terminal import (
     STRICT_RELATIONS,
+    Table,
     confusion_rows,
     fact_remarks,
     fact_rows,
-    matrix_remark,
-    matrix_rows,
     relation_remarks,
     score_remarks,
     score_rows,
@@ -28,6 +26,7 @@ from ner.report.terminal import (
 )
 from ner.scoring.errors import KINDS, NO_ENTITY, match_spans
 from ner.scoring.passages import Passage
+from ner.text.document import Span
 
 Scored = tuple[dict[str, Any], Sequence[Passage]]  # a data set's score report, and the passages behind it
 Curve = list[tuple[float, float]]
@@ -55,26 +54,25 @@ def write_report(
     scored: Sequence[Scored],
     metrics: Path | None,
     with_text: bool,
-    results: dict[str, Any] | None = None,
+    overview: Table | None = None,
 ) -> None:
     """Write a page with a section for each scored data set.
 
-    A run's `metrics` file adds its training curves, and a continual run's `results` add its matrix of stages.
+    A run's `metrics` file adds its training curves, and its `overview` a table at the top.
     """
     parts = [f"<h1>{escape(title)}</h1>"]
     if len(scored) > 1:
         links = [f'<a href="#set-{index}">{escape(report["name"])}</a>' for index, (report, _) in enumerate(scored)]
         parts.append(f"<nav>{' '.join(links)}</nav>")
-    if results and "matrix" in results:
-        table = _table(matrix_rows(results), "Strict micro F1 on each task, and on the union of those learnt so far")
-        parts.append("<h2>Stages</h2>")
-        parts.append(f"{_side_by_side(table)}<p>{matrix_remark(results)}</p>")
+    if overview:
+        table = _table(overview.rows, overview.title[0].upper() + overview.title[1:])
+        parts.append(f"<h2>Overview</h2>{_side_by_side(table)}<p>{escape(overview.remark)}</p>")
     if metrics and metrics.exists():
         parts.append("<h2>Training</h2>")
         parts.append(_training_charts(metrics))
     for index, (report, passages) in enumerate(scored):
         parts.append(f'<section id="set-{index}">{_section(report, passages, with_text)}</section>')
-    write_page(path, title, parts, script_names=["lines", "page"])
+    write_page(path, title, parts, [ASSETS / "lines.js", ASSETS / "page.js"])
     note(f"report: {path}")
 
 

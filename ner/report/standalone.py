@@ -10,16 +10,18 @@ from typing import Any
 
 from ner.storage import write_text
 
+ASSETS = Path(__file__).parent  # the style and the scripts that all pages share
+
 
 def as_script_data(value: Any) -> str:
     """Serialise a value as JSON that cannot close the script element around it."""
     return json.dumps(value, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
 
 
-def write_page(path: Path, title: str, parts: Sequence[str], script_names: Sequence[str]) -> None:
-    """Write a page whose body is `parts`, which are HTML. `script_names` names .js files in this folder."""
-    style = _read_asset("page.css")
-    script = "".join(_read_asset(f"{name}.js") for name in ("element", *script_names))
+def write_page(path: Path, title: str, parts: Sequence[str], scripts: Sequence[Path]) -> None:
+    """Write a page whose body is `parts`, which are HTML, and whose script is these .js files."""
+    style = (ASSETS / "page.css").read_text(encoding="utf-8")
+    script = "".join(file.read_text(encoding="utf-8") for file in (ASSETS / "element.js", *scripts))
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{script_hash}'"
     head = (
@@ -31,7 +33,3 @@ def write_page(path: Path, title: str, parts: Sequence[str], script_names: Seque
     body = "\n".join(parts)
     page = f"{head}\n{body}\n<script>{script}</script></html>\n"
     write_text(path, page.encode(errors="replace").decode())  # UTF-8 cannot store a lone surrogate
-
-
-def _read_asset(name: str) -> str:
-    return Path(__file__).with_name(name).read_text(encoding="utf-8")

@@ -7,9 +7,8 @@ import math
 from pathlib import Path
 from typing import Any, TypedDict
 
-from ner.data.writers import for_spreadsheet
 from ner.messages import import_extra
-from ner.report.escaping import for_latex, on_one_line
+from ner.report.escaping import for_latex, for_spreadsheet, on_one_line
 from ner.storage import replacing
 
 Row = dict[str, Any]  # one combination of settings, as `ner sweep --json` prints it

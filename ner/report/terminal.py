@@ -6,12 +6,12 @@ The `_rows` and `_remarks` functions are shared with the HTML report.
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from ner.data.reach import MUCH_OVERLAP
 from ner.messages import counted
 from ner.report.escaping import for_terminal, on_one_line
 from ner.scoring.errors import NO_ENTITY
+from ner.text.span_limits import MUCH_OVERLAP
 
 AVERAGES = ("micro", "macro", "weighted")
 MEASURES = ("precision", "recall", "f1")
@@ -33,6 +33,14 @@ MAX_LISTED_RUINED_ROWS = 20
 MAX_CONFUSION_TYPES = 10  # more would not fit a terminal; the JSON and the HTML have them all
 
 
+class Table(NamedTuple):
+    """Figures that a terminal and a page both show."""
+
+    title: str
+    rows: list[list[str]]  # the header comes first
+    remark: str
+
+
 def percent(value: float) -> str:
     """Format a fraction as a percentage with two decimals, without the % sign."""
     return f"{100 * value:.2f}"
@@ -51,8 +59,16 @@ def columns(rows: Sequence[Sequence[object]], left: int = 1) -> str:
     return "\n".join(lines)
 
 
-def _join_lines(lines: Iterable[str]) -> str:
+def join_lines(lines: Iterable[str]) -> str:
     return for_terminal("\n".join(lines)) + "\n"
+
+
+def f1_with_interval(report: dict[str, Any]) -> str:
+    return f"{percent(report['micro']['f1'])} ({f1_interval(report['micro'])})"
+
+
+def format_table(table: Table) -> str:
+    return join_lines([table.title, columns(table.rows), "", table.remark])
 
 
 def _hint_if_cut(items: Sequence[object], limit: int) -> str:
@@ -78,7 +94,7 @@ def format_scores(report: dict[str, Any], confusion: bool = True) -> str:
         lines += [columns(score_rows(relations)), "", *relation_remarks(relations)]
     if facts := report.get("facts"):
         lines += ["", f"{name}: facts, with intervals over documents", columns(fact_rows(facts)), *fact_remarks(facts)]
-    return _join_lines(lines)
+    return join_lines(lines)
 
 
 def score_rows(report: dict[str, Any]) -> list[list[str]]:
@@ -187,72 +203,7 @@ def f1_interval(scores: dict[str, Any]) -> str:
     return f"{100 * low:.1f} to {100 * high:.1f}"
 
 
-# Continual learning
-
-
-def format_matrix(results: dict[str, Any]) -> str:
-    """Format a continual run's scores on each task after each stage."""
-    title = "strict micro F1 on each task's test set, and on the union of the tasks learnt so far"
-    return _join_lines([title, columns(matrix_rows(results)), "", matrix_remark(results)])
-
-
-def matrix_rows(results: dict[str, Any]) -> list[list[str]]:
-    """Return a header and a row for each stage: the F1 on each task, then on the union of the tasks learnt so far."""
-    rows = [["after stage", *results["tasks"], "union: micro", "macro", "weighted"]]
-    for stage, task_scores in zip(results["stages"], results["matrix"], strict=True):
-        on_tasks = ["-" if score is None else percent(score) for score in task_scores]
-        on_union = [percent(stage["union"][name]["f1"]) for name in AVERAGES]
-        rows.append([stage["name"], *on_tasks, *on_union])
-    return rows
-
-
-def matrix_remark(results: dict[str, Any]) -> str:
-    """Return the line of summary figures that goes under the matrix."""
-    keys = ("average", "forgetting", "backward_transfer", "average_over_stages")
-    return ", ".join(f"{key.replace('_', ' ')} {percent(results[key])}" for key in keys if results[key] is not None)
-
-
-# Notebook ordering
-
-
-def format_taus(report: dict[str, Any]) -> str:
-    """Format one set of notebooks' Kendall tau, by language and by decoding."""
-    argmax = report["argmax"]
-    groups = [
-        ("all", report, argmax),
-        ("english", report["english"], argmax["english"]),
-        ("other", report["other"], argmax["other"]),
-    ]
-    rows = [["", "notebooks", "tau", "95% interval", "with argmax", "95% interval"]]
-    for name, scores, argmax_scores in groups:
-        rows.append([name, f"{scores['notebooks']:,}", *_tau_cells(scores), *_tau_cells(argmax_scores)])
-    title = f"{report['name']}: pooled Kendall tau, with intervals over notebooks"
-    remark = f"{report['cut_cells']:,} of {report['cells']:,} cells were cut to the token limit"
-    return _join_lines([title, columns(rows), "", remark])
-
-
-def _tau_cells(scores: dict[str, Any]) -> list[str]:
-    if scores["kendall_tau"] is None:
-        return ["-", ""]
-    low, high = scores["interval"]
-    return [f"{scores['kendall_tau']:.4f}", f"{low:.3f} to {high:.3f}"]
-
-
 # Comparisons
-
-
-def format_export(report: dict[str, Any]) -> str:
-    """Say how closely an export follows its original."""
-    checked = f"of {report['sentences']:,} sentences"
-    lines = [
-        f"wrote {report['out']}, in {report['weights']}",
-        f"{report['changed']} {checked} get other entities than from the original",
-        f"{report['changed_by_batch']} {checked} get other entities alone than in a batch",
-    ]
-    if f1 := report.get("dev_f1"):
-        change = f"{100 * (f1['export'] - f1['original']):+.2f}"
-        lines.append(f"dev F1 is {percent(f1['export'])}, and the original's {percent(f1['original'])} ({change})")
-    return for_terminal("\n".join(lines))
 
 
 def format_comparison(result: dict[str, Any]) -> str:
@@ -286,7 +237,7 @@ def format_comparison(result: dict[str, Any]) -> str:
     if not of_orders:
         lines += _found_only_by("A", result["only_a"], result["of"])
         lines += _found_only_by("B", result["only_b"], result["of"])
-    return _join_lines(lines)
+    return join_lines(lines)
 
 
 def _verdict(low: float, high: float) -> str:
@@ -317,7 +268,7 @@ def format_summary(summary: dict[str, Any]) -> str:
     lines += _oddity_lines(summary["oddities"])
     if subwords := summary.get("subwords"):
         lines += _subword_lines(subwords)
-    return _join_lines(lines)
+    return join_lines(lines)
 
 
 def _summary_facts(summary: dict[str, Any]) -> list[tuple[str, str]]:

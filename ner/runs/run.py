@@ -11,7 +11,6 @@ from torch import Tensor, nn
 
 from ner import cpu, schema
 from ner.config.sections import Config, TrainConfig
-from ner.data.document import TEXT_RULES
 from ner.encoder.files import CheckpointFiles
 from ner.hardware import Hardware, choose_hardware
 from ner.messages import UserError, counted, note
@@ -19,6 +18,7 @@ from ner.runs.folder import RESULTS_FORMAT, Results, RunFolder, checkpoint_of
 from ner.runs.provenance import describe_environment
 from ner.runs.splits import with_absolute_paths
 from ner.storage import write_json
+from ner.text.document import TEXT_RULES
 from ner.training.batches import Augment, Batches
 from ner.training.distributed import World, joined_world
 from ner.training.log import Log, StageStart

@@ -9,12 +9,12 @@ from typing import TypeVar
 
 from ner.config.sections import Config, DataConfig, StageConfig
 from ner.data.corpora import WELL_KNOWN, announce, read_corpus, unify_types, with_split
-from ner.data.document import Document
 from ner.data.fingerprint import fingerprint
 from ner.data.holdout import hold_out, mark_groups, share_of
 from ner.data.source import Corpus, Source, option
 from ner.messages import UserError, counted, note, silenced, warn
 from ner.runs.folder import RunFolder
+from ner.text.document import Document
 
 HasSources = TypeVar("HasSources", DataConfig, StageConfig)
 LISTED_ROWS = 10  # the most rows with unusable labels that an error lists

@@ -7,9 +7,9 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from ner.data.document import Document
 from ner.data.source import Source
 from ner.schema import Range
+from ner.text.document import Document
 
 NUM_BINS = 10
 THRESHOLDS = (0.0, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)

@@ -7,12 +7,12 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from ner.data.document import Relation
 from ner.messages import UserError, counted
 from ner.scoring.bootstrap import CONFIDENCE_PERCENT, choose_units, interval, resample_tallies, tally_units
 from ner.scoring.passages import Passage
 from ner.scoring.relations import relations_as_spans
 from ner.scoring.strict import F1, Tally, precision_recall_f1
+from ner.text.document import Relation
 
 Runs = Sequence[Sequence[Passage]]  # one system's predictions on one test set: a list of passages for each seed
 

@@ -6,9 +6,9 @@ from typing import NamedTuple, TypedDict
 
 import numpy as np
 
-from ner.data.document import Document, Span, by_sentence, sentence_key
 from ner.scoring.passages import Passage
 from ner.scoring.strict import Scores, name_scores, precision_recall_f1
+from ner.text.document import Document, Span, by_sentence, sentence_key
 
 # The first three are the kinds of overlap, in the order in which spans are paired off.
 KINDS = ("wrong_type", "wrong_boundary", "wrong_type_and_boundary", "missed", "spurious")

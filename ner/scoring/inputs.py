@@ -7,13 +7,13 @@ from typing import Any
 
 from ner import schema
 from ner.data.corpora import copy_for_relabelling, unify_types
-from ner.data.document import Document, Sentence, Span, collector_paused
-from ner.data.readers.common.offsets import AS_GIVEN, read_raw_texts
-from ner.data.readers.common.spans import Record, to_raw_text
+from ner.data.formats.common.offsets import AS_GIVEN, read_raw_texts
+from ner.data.formats.common.spans import Record, to_raw_text
 from ner.data.source import Corpus, Source
-from ner.data.tags import respelt_types, standard_spellings, tags_to_spans, type_key
 from ner.messages import UserError, counted, warn
 from ner.scoring.passages import Passage, pair_up
+from ner.text.document import Document, Sentence, Span, collector_paused
+from ner.text.tags import respelt_types, standard_spellings, tags_to_spans, type_key
 
 USAGE = "score() takes documents, or a list of tag names for each sentence: [['B-PER', 'O']]"
 

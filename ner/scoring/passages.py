@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ner.data.document import (
+from ner.data.source import Source
+from ner.messages import UserError, counted
+from ner.text.document import (
     INVISIBLE,
     Document,
     Relation,
@@ -19,8 +21,6 @@ from ner.data.document import (
     share_out,
     share_out_relations,
 )
-from ner.data.source import Source
-from ner.messages import UserError, counted
 
 SAME_TEXT = "both sides must hold the same text, in the same order"
 QUOTED_CHARACTERS = 30  # in a message about two texts that differ

@@ -7,18 +7,18 @@ from pathlib import Path
 from typing import Any
 
 from ner.data.corpora import copy_for_relabelling, read_corpus, relabel, unify_types, warn_of_oddities
-from ner.data.document import Document, Relation, Sentence, Span, is_linked
-from ner.data.readers.common.names import PREDICTED
-from ner.data.readers.json_records import parse_values
+from ner.data.formats.common.names import PREDICTED
+from ner.data.formats.json_records import parse_values
 from ner.data.source import Corpus, Source
-from ner.data.tags import type_key
 from ner.data.textfile import decode, read_bytes
-from ner.data.writers import to_record
+from ner.data.to_record import to_record
 from ner.messages import UserError, note, silenced
 from ner.scoring.passages import Passage, pair_up
 from ner.scoring.relations import undirected
 from ner.scoring.scores import warn_of_unknown_types
 from ner.storage import check_format
+from ner.text.document import Document, Relation, Sentence, Span, is_linked
+from ner.text.tags import type_key
 
 FORMAT = 1
 RUN_KEYS = ("format", "gold")  # a record that has both is a run's, however it has been saved since

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ner.data.document import Relation
 from ner.messages import suggest, warn
 from ner.scoring.passages import Passage
+from ner.text.document import Relation
 
 
 def has_relations(passages: Sequence[Passage]) -> bool:

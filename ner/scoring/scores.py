@@ -11,8 +11,6 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from ner.data.document import Span, collector_paused, is_flat
-from ner.data.tags import spans_to_tags
 from ner.messages import warn
 from ner.scoring import strict
 from ner.scoring.bootstrap import choose_units, interval, resample_tallies, tally_units
@@ -20,6 +18,8 @@ from ner.scoring.errors import analyse_errors
 from ner.scoring.passages import Passage
 from ner.scoring.relations import has_relations, relations_as_spans
 from ner.scoring.strict import CORRECT, F1, GOLD, PREDICTED, RECALL, Scores
+from ner.text.document import Span, collector_paused, is_flat
+from ner.text.tags import spans_to_tags
 
 AVERAGES = {"micro": strict.micro_average, "macro": strict.macro_average, "weighted": strict.weighted_average}
 SHARED_PREFIX = 3  # letters in common that suggest two spellings of one type, as in ORG and ORGANISATION

@@ -1,0 +1,138 @@
+"""Flatten the records that annotation tools export into plain ones, with the text and the spans at the top."""
+
+from typing import Any
+
+from ner.data.formats.common.names import SPAN_KEYS, TEXT_KEYS
+from ner.data.formats.common.spans import Record
+from ner.data.source import Corpus
+
+NOT_ANNOTATED = "nobody has annotated this task"  # to read that as "no entities" would teach the model so
+
+
+def flatten_export(value: Any, line: int, corpus: Corpus) -> list[Record]:
+    """Return the plain records within one value of a file."""
+    match value:
+        case str(text):
+            return [Record(line, {"text": text})]
+        case [str(text), dict(annotations)]:  # spaCy's training tuples
+            return [Record(line, annotations | {"text": text})]
+        case {"paragraphs": [{"sentences": _}, *_] as paragraphs}:
+            return flatten_spacy_2(paragraphs, line, corpus)
+        case {"task": {"data": dict()} as task, "result": list()}:  # Label Studio's export to cloud storage
+            return [flatten_label_studio(task | {"annotations": [value]}, line, corpus)]
+        case {"data": dict()} if {"text", "tokens", corpus.source.text_column}.isdisjoint(value):
+            return [flatten_label_studio(value, line, corpus)]
+        case {"content": str(), "annotation": None | [] | [{"points": _}, *_]}:
+            return [flatten_dataturks(value, line, corpus)]
+        case {"answer": "reject" | "ignore" as answer, "text": _} if corpus.labelled:
+            corpus.remark(f"example with Prodigy's answer {answer!r}, left out", line)
+            return []
+        case dict():
+            grouped = {
+                key: ungroup_spans(value[key]) for key in SPAN_KEYS if is_grouped_by_type(value.get(key), corpus)
+            }
+            return [Record(line, value | grouped)]
+    corpus.skip_row(line, f'expected a record such as {{"text": ..., "entities": ...}}, not {str(value)[:60]!r}')
+    return []
+
+
+def flatten_spacy_2(paragraphs: list[Any], line: int, corpus: Corpus) -> list[Record]:
+    try:
+        sentences = [sentence["tokens"] for paragraph in paragraphs for sentence in paragraph["sentences"]]
+        return [
+            Record(line, {"words": [token["orth"] for token in tokens], "tags": [token.get("ner") for token in tokens]})
+            for tokens in sentences
+        ]
+    except (KeyError, TypeError, AttributeError):
+        corpus.skip_row(line, "expected paragraphs of sentences of tokens with 'orth' and 'ner'")
+        return []
+
+
+def flatten_dataturks(value: dict[str, Any], line: int, corpus: Corpus) -> Record:
+    """Make a span of each of an annotation's points. Their ends are inclusive, which their quoted text shows."""
+    record = Record(line, {key: field for key, field in value.items() if key != "annotation"} | {"entities": []})
+    if value["annotation"] is None and corpus.labelled:
+        record.add_fault(NOT_ANNOTATED)
+    for annotation in value["annotation"] or []:
+        try:
+            record.values["entities"] += [point | {"label": annotation.get("label")} for point in annotation["points"]]
+        except (KeyError, TypeError, AttributeError):
+            record.add_fault(f"expected an annotation with a label and points, not {str(annotation)[:60]!r}")
+    return record
+
+
+def is_grouped_by_type(labels: Any, corpus: Corpus) -> bool:
+    """Say whether labels are CLUENER's {type: {mention: [[start, end]]}}, or {type: [[start, end]]}."""
+    if not isinstance(labels, dict) or (not labels and not corpus.labelled):
+        return False
+    groups = [group for inner in labels.values() for group in (inner.values() if isinstance(inner, dict) else [inner])]
+    return all(isinstance(group, list) and all(isinstance(pair, list) for pair in group) for group in groups)
+
+
+def ungroup_spans(labels: dict[str, Any]) -> list[dict[str, Any]]:
+    spans = []
+    for label, inner in labels.items():
+        by_mention = inner if isinstance(inner, dict) else {None: inner}
+        for mention, pairs in by_mention.items():
+            spans += [{"span": pair, "label": label, "text": mention} for pair in pairs]
+    return spans
+
+
+def flatten_label_studio(task: dict[str, Any], line: int, corpus: Corpus) -> Record:
+    """Read a task's ground truth, or else its first annotation (once called a completion) that was not skipped."""
+    record = Record(line, ({"id": task["id"]} if "id" in task else {}) | task["data"])
+    results = []
+    try:
+        annotations = task.get("annotations") or task.get("completions") or []
+        done = [one for one in annotations if not (one.get("was_cancelled") or one.get("skipped"))]
+        if len(done) > 1:
+            corpus.remark("task with several annotations; the ground truth is used, or else the first", line)
+        if done:
+            results = next((one for one in done if one.get("ground_truth")), done[0])["result"]
+        elif corpus.labelled:
+            predicted = "; its predictions are not gold" if task.get("predictions") else ""
+            record.add_fault(NOT_ANNOTATED + predicted)
+        if done or corpus.labelled:
+            record.values["entities"] = label_studio_spans(results, line, corpus)
+        # An unlabelled relation has only its kind under "type".
+        if relations := [result | {"type": None} for result in results if result.get("type") == "relation"]:
+            record.values["relations"] = relations
+    except (KeyError, TypeError, AttributeError):
+        record.values["entities"] = []
+        record.add_fault("expected Label Studio's annotations, each with a 'result' list")
+    name_the_text(record, corpus)
+    return record
+
+
+def label_studio_spans(results: list[Any], line: int, corpus: Corpus) -> list[dict[str, Any]]:
+    """Make a span of each region. One with choices or notes beside its labels has several results, with one id."""
+    regions: dict[Any, dict[str, Any]] = {}
+    for number, result in enumerate(results):
+        value = result.get("value") or {}
+        if result.get("type") == "relation":
+            continue
+        if "start" not in value:
+            corpus.remark("annotation that is not a span, not read", line, str(result.get("from_name") or ""))
+            continue
+        key = (result.get("id", number), value["start"], value.get("end"))
+        region = regions.setdefault(key, {"id": result.get("id"), "start": value["start"], "end": value.get("end")})
+        if isinstance(value.get("text"), str):
+            region["text"] = value["text"]
+        if labels := value.get("labels"):
+            region["labels"] = region.get("labels", []) + (labels if isinstance(labels, list) else [labels])
+        elif result.get("type", "labels") != "labels":
+            corpus.remark("choice or note on a span, not read", line, str(result.get("from_name") or ""))
+    return list(regions.values())
+
+
+def name_the_text(record: Record, corpus: Corpus) -> None:
+    """Move a task's text to the key "text". A project names that field as it likes, so the spans must point it out."""
+    texts = [key for key, value in record.values.items() if isinstance(value, str) and key != "id"]
+    if not {*TEXT_KEYS, corpus.source.text_column}.isdisjoint(texts) or not texts:
+        return
+    if len(texts) > 1:
+        mentions = [span["text"] for span in record.values.get("entities") or [] if "text" in span]
+        holding = [key for key in texts if all(mention in record.values[key] for mention in mentions)]
+        texts = [max(holding or texts, key=lambda key: len(record.values[key].split()))]
+        corpus.note_choice(f"took a task's text from {texts[0]!r}; choose with --text-column")
+    record.values["text"] = record.values.pop(texts[0])

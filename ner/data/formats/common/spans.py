@@ -1,0 +1,165 @@
+"""Parse the spans and relations within a record, in the many shapes that tools write them."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from ner.data.formats.common.names import END_KEYS, MENTION_KEYS, RANGE_KEYS, START_KEYS, TYPE_KEYS, plain_name
+from ner.data.formats.common.offsets import RawRelation, RawSpan, RawText
+from ner.data.source import Corpus, Fault
+
+LINE = "\0line"  # the key under which a span from a table keeps the line of its row; no file can have it
+plain_key = lru_cache(maxsize=1024)(plain_name)
+
+
+@dataclass
+class Record:
+    """One example's keys and values, from JSON, from a table's row or from `datasets`."""
+
+    line: int
+    values: dict[str, Any]
+    fault: Fault | None = None
+
+    def add_fault(self, problem: str, line: int = 0) -> None:
+        """Ruin the record. Only its first fault is told."""
+        self.fault = self.fault or Fault(line or self.line, problem)
+
+    def others(self, *used: str | None) -> dict[str, Any]:
+        """Return the fields that are carried through with the document."""
+        return {key: value for key, value in self.values.items() if key not in used}
+
+
+def whole_number(value: Any) -> int | None:
+    """Read 7, 7.0 or "7" as a number."""
+    if type(value) is int:
+        return value
+    digits = str(value).strip().removesuffix(".0")
+    return int(digits) if digits.removeprefix("-").isdecimal() and len(digits) < 18 else None
+
+
+def first_of(item: dict[str, Any], keys: tuple[str, ...]) -> Any:
+    return next((item[key] for key in keys if item.get(key) is not None), None)
+
+
+def parts_of(item: Any, text: str = "") -> tuple[Any, Any, Any, Any]:
+    """Find the start, the end, the type and the mention of a span, with None for each that it lacks."""
+    match item:
+        case dict():
+            return parts_of_mapping({plain_key(str(key)): value for key, value in item.items()})
+        case [str(label), int(start), int(end), *_] if not label.isdecimal():
+            return start, end, label, None
+        case [int(start), int(end), str(mention), str(label)] if mention == text[start:end]:
+            return start, end, label, mention
+        case [start, end, label, *_]:
+            return start, end, label, None
+    return None, None, None, None
+
+
+def parts_of_mapping(item: dict[str, Any]) -> tuple[Any, Any, Any, Any]:
+    label = first_of(item, TYPE_KEYS)
+    mention = next((item[key] for key in MENTION_KEYS if key in item and item[key] is not label), None)
+    start = first_of(item, START_KEYS)
+    end = first_of(item, END_KEYS)
+    if start is not None and end is not None:
+        return start, end, label, mention
+    match item:
+        case {"index": [int(), *_] as indices} if all(type(index) is int for index in indices):  # W2NER
+            return min(indices), max(indices) + 1, label, None
+        case {"offset": int(start), "length": int(length)} | {"start": int(start), "length": int(length)}:
+            return start, start + length, label, mention
+    match first_of(item, RANGE_KEYS):
+        case [int(start), int(end)] | [[int(start), int(end)]]:
+            return start, end, label, mention or item.get("name")
+        case dict(inner):
+            return first_of(inner, START_KEYS), first_of(inner, END_KEYS), label, mention
+    return start, end, label, mention
+
+
+def is_span(item: Any) -> bool:
+    start, end, label, _ = parts_of(item)
+    return whole_number(start) is not None and whole_number(end) is not None and label is not None
+
+
+def parse_item(item: Any, record: Record, corpus: Corpus, text: str = "") -> list[RawSpan]:
+    """Parse one item of a list of spans. It gives a span for each of its types, or else ruins the record."""
+    line = item.get(LINE, 0) if isinstance(item, dict) else 0
+    if isinstance(item, dict) and item.get("answer") in ("reject", "ignore"):
+        corpus.remark("span that Prodigy's user did not accept, left out", record.line)
+        return []
+    start, end, label, mention = parts_of(item, text)
+    start = whole_number(start)
+    end = whole_number(end)
+    labels = [name_type(name, corpus) for name in (label if isinstance(label, list) else [label])]
+    if start is None or end is None or not labels or not all(labels):
+        shown = {key: value for key, value in item.items() if key != LINE} if line else item
+        numbered = "; --labels names types that are numbers" if type(label) is int else ""
+        record.add_fault(
+            f"a span needs a start, an end and the name of its type, but is {str(shown)[:80]}{numbered}", line
+        )
+        return []
+    if isinstance(item, dict) and isinstance(item.get("index"), list) and len(item["index"]) < end - start:
+        corpus.remark("discontinuous span, read from its first word to its last", record.line, labels[0])
+    return [RawSpan(start, end, name, mention if isinstance(mention, str) else None, line) for name in labels]
+
+
+def name_type(label: Any, corpus: Corpus) -> str:
+    """Return the name of a span's type, which is empty if it has none. A number is looked up in the `labels` option."""
+    if type(label) is int and 0 <= label < len(corpus.source.labels):
+        return corpus.source.labels[label]
+    return label.strip() if isinstance(label, str) else ""
+
+
+def items_under(key: str | None, record: Record) -> list[Any]:
+    """Return a record's list of spans, as written."""
+    items = record.values.get(key or "") or []
+    if not isinstance(items, list):
+        record.add_fault(f"{key!r} should be a list of spans, not {str(items)[:60]!r}")
+        return []
+    return items
+
+
+def to_raw_text(record: Record, text: str, span_key: str | None, corpus: Corpus) -> RawText:
+    """Parse the spans and the relations of a record whose spans count the characters of `text`."""
+    items = items_under(span_key, record)
+    parsed = [parse_item(item, record, corpus, text) for item in items]
+    spans = [span for some in parsed for span in some]
+    return RawText(text, record.line, spans, parse_relations(record, items, parsed, corpus), fault=record.fault)
+
+
+def parse_relations(
+    record: Record, items: list[Any], parsed: list[list[RawSpan]], corpus: Corpus
+) -> list[RawRelation] | None:
+    """Parse a record's relations, if it has that key, given its span `items` and what each was `parsed` to.
+
+    Ends are named by their ids (doccano, Label Studio), their offsets (Prodigy) or their places in the list (SpERT).
+    """
+    given = record.values.get("relations")
+    if given is None:
+        return None
+    by_place = {place: spans[-1] for place, spans in enumerate(parsed) if spans}
+    by_id = {str(items[place].get("id")): span for place, span in by_place.items() if isinstance(items[place], dict)}
+    by_offsets = {(str(span.start), str(span.end)): span for span in by_place.values()}
+
+    relations = []
+    for relation in given if isinstance(given, list) else [given]:
+        head = tail = None
+        match relation:
+            case {"from_id": first, "to_id": second}:
+                head, tail = by_id.get(str(first)), by_id.get(str(second))
+            case {"head_span": dict(first), "child_span": dict(second)}:
+                head, tail = (by_offsets.get((str(end.get("start")), str(end.get("end")))) for end in (first, second))
+            case {"head": int(first), "tail": int(second)}:
+                head, tail = by_place.get(first), by_place.get(second)
+        named = first_of(relation, ("labels", "label", "type")) if isinstance(relation, dict) else None
+        names = named if isinstance(named, list) else [named]
+        labels = [name.strip() for name in names if isinstance(name, str) and name.strip()]
+        if head is None or tail is None or not labels:
+            corpus.remark("relation without a type or two entities, not read", record.line, repr(str(relation)[:80]))
+            continue
+        direction = relation.get("direction")  # Label Studio's
+        for label in labels:
+            if direction != "left":
+                relations.append(RawRelation(head, tail, label))
+            if direction in ("left", "bi"):
+                relations.append(RawRelation(tail, head, label))
+    return relations

@@ -1,0 +1,268 @@
+"""Turn a table into documents. Each row holds a word, or a span of a text, or a text with all its labels."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ner.data.formats.common.cells import SPAN_LIST, holds_labels, parse_labels, parse_list
+from ner.data.formats.common.evidence import Evidence, tag_evidence
+from ner.data.formats.common.exports import flatten_export
+from ner.data.formats.common.header import Row, Table
+from ner.data.formats.common.names import (
+    DOCUMENT_COLUMN,
+    END_KEYS,
+    LABEL_COLUMNS,
+    PREDICTED,
+    SENTENCE_COLUMN,
+    START_KEYS,
+    TEXT_KEYS,
+    TYPE_KEYS,
+    WORD_COLUMNS,
+    WORD_KEYS,
+    plain_name,
+)
+from ner.data.formats.common.records import read_records
+from ner.data.formats.common.spans import LINE, Record, whole_number
+from ner.data.formats.common.word_rows import LAYER_NUMBERS, Block, read_blocks
+from ner.data.source import Corpus, option
+from ner.text.document import Document
+
+
+def read_table(rows: list[Row], corpus: Corpus) -> list[Document]:
+    table = Table(rows, corpus)
+    if not table.filled:
+        return []
+    source = corpus.source
+    word = table.column(source.word_column, WORD_COLUMNS)
+    if source.tag_column and LAYER_NUMBERS.fullmatch(source.tag_column):
+        return read_word_rows(table, word, None)
+    labels = table.column(source.tag_column, LABEL_COLUMNS)
+    if columns := find_span_columns(table, word):
+        return read_span_rows(table, *columns)
+    if not source.text_column and has_a_word_a_row(table, word, labels):
+        return read_word_rows(table, word, labels)
+    return read_text_rows(table, labels)
+
+
+def read_values(values: Sequence[tuple[int, Any]], corpus: Corpus) -> list[Document]:
+    """Read values of JSON or Arrow, each after its line. Those that hold one word or one span are a table's rows."""
+    first = values[0][1] if values and isinstance(values[0][1], dict) else {}
+    fields = {plain_name(str(key)): value for key, value in first.items()}
+    one_word = any(isinstance(fields.get(name), str) for name in WORD_COLUMNS) and "text" not in fields
+    is_flat = not any(isinstance(value, list | dict) for value in fields.values())
+    one_span = corpus.labelled and is_flat and all(fields.keys() & keys for keys in (START_KEYS, END_KEYS, TYPE_KEYS))
+    if (one_word or one_span) and all(isinstance(value, dict) for _, value in values):
+        rows = [
+            Row(line, ["" if value.get(key) is None else str(value[key]) for key in first]) for line, value in values
+        ]
+        return read_table([Row(0, list(map(str, first))), *rows], corpus)
+    return read_whole_rows(values, corpus)
+
+
+def read_whole_rows(values: Sequence[tuple[int, Any]], corpus: Corpus) -> list[Document]:
+    """Read values that are each a document. Where they are to be tagged, each document keeps its row."""
+    rows = {line: dict(value) for line, value in values if isinstance(value, dict) and not corpus.labelled}
+    documents = read_records([one for line, value in values for one in flatten_export(value, line, corpus)], corpus)
+    if len(rows) == len(values) >= len(documents):  # in a JSON array, many rows may share a line
+        for document in documents:
+            document.row = rows.get(document.line)
+    return documents
+
+
+def unique_keys(table: Table) -> list[str]:
+    """Give each column a key of its own, for the records that are made of the rows."""
+    keys: list[str] = []
+    for number, title in enumerate(table.titles, 1):
+        key = title or f"column {number}"
+        keys.append(f"{key} {number}" if key in keys else key)
+    return keys
+
+
+def sound_rows(table: Table) -> list[Row]:
+    """Return the rows that hold something, and skip those whose cells are out of place."""
+    for line, problem in table.faults.items():
+        table.corpus.skip_row(line, problem)
+    return [row for row in table.filled if row.line not in table.faults]
+
+
+def find_span_columns(table: Table, word: int | None) -> tuple[int, int, int, int] | None:
+    """Find the columns of text, start, end and type, if each row is one span of a text that is repeated."""
+    source = table.corpus.source
+    start = table.column(None, START_KEYS)
+    end = table.column(None, END_KEYS)
+    if start is None or end is None:
+        return None
+    text = table.column(source.text_column, TEXT_KEYS)
+    label = table.column(source.tag_column, (*TYPE_KEYS, *LABEL_COLUMNS))
+    if text is None or label is None or any(map(SPAN_LIST.fullmatch, table.values(label))):
+        return None
+    if word is not None and tag_evidence(table.values(label)):
+        return None  # tagged words, each with its offsets and its sentence
+
+    # A word's own offsets are as far apart as it is long, whereas a span lies within a longer text.
+    within = 0
+    for _, cells in table.filled:
+        length = (whole_number(cells[end]) or 0) - (whole_number(cells[start]) or 0)
+        within += len(cells[text]) > length + 1
+    has_spaces = any(" " in value for value in table.values(text))
+    return (text, start, end, label) if has_spaces or 2 * within > len(table.filled) else None
+
+
+def read_span_rows(table: Table, text: int, start: int, end: int, label: int) -> list[Document]:
+    """Gather the rows of each text, wherever they stand. A row without a span says that its text has no entities."""
+    corpus = table.corpus
+    keys = unique_keys(table)
+    # An id keeps two documents with the same text apart. One that differs on every row numbers the rows instead.
+    ids = [name for name in table.names if name in ("id", "text_id") or DOCUMENT_COLUMN.fullmatch(name)]
+    id_column = table.column(None, ids)
+    if id_column is not None and table.names[id_column] == "id" and len(table.values(id_column)) == len(table.filled):
+        id_column = None
+
+    records: list[Record] = []
+    by_text: dict[tuple[str, str], Record] = {}
+    current_id = ""
+    current_text = ""
+    for line, cells in sound_rows(table):
+        if id_column is not None and corpus.text_rules > 1:
+            current_id = cells[id_column].strip() or current_id
+        if cells[text].strip():  # a sheet may give the text only on its first row
+            current_text = cells[text]
+        key = (current_id, current_text)
+        if corpus.text_rules == 1 and key not in by_text:
+            by_text.clear()  # these rules joined only neighbours, and their runs' hold-outs depend on that
+        if key not in by_text:
+            values: dict[str, Any] = dict(zip(keys, cells, strict=True))
+            records.append(Record(line, values | {keys[start]: "", keys[end]: "", keys[label]: []}))
+            by_text[key] = records[-1]
+        if any(cells[column].strip() for column in (start, end)) or cells[label].strip() not in ("", "O"):
+            span = {"start": cells[start], "end": cells[end], "label": cells[label], LINE: line}
+            by_text[key].values[keys[label]].append(span)
+    return read_records(records, corpus, keys[text], keys[label])
+
+
+def has_a_word_a_row(table: Table, word: int | None, labels: int | None) -> bool:
+    def holds_several(column: int) -> bool:
+        values = table.values(column)
+        several = sum(count for value, count in values.items() if len(value.split()) > 1 or value[:2] in ("['", '["'))
+        return 2 * several > values.total() or (column != word and any(map(SPAN_LIST.fullmatch, values)))
+
+    text = table.column(None, ["text"])
+    is_tagged = word is not None and labels is not None and tag_evidence(table.values(labels))
+    if text is not None and holds_several(text) and not (is_tagged or table.corpus.source.word_column):
+        return False
+    if word is not None:
+        return not holds_several(word)
+    columns = range(table.width) if labels is None else [labels]
+    return any(
+        not holds_several(column) and tag_evidence(table.values(column)) >= Evidence.ALL_OUTSIDE for column in columns
+    )
+
+
+def read_word_rows(table: Table, word: int | None, tag: int | None) -> list[Document]:
+    corpus = table.corpus
+    if word is None:
+        word = table.column(None, ["text"])
+    documents = read_blocks(sentence_blocks(table), table.faults, corpus, word, tag)
+
+    def title_of(number: str) -> str:
+        return table.titles[int(number) - 1] or number
+
+    corpus.label_columns = list(map(title_of, corpus.label_columns))
+    if corpus.label_column and corpus.label_column.isdecimal():  # layers keep their numbers
+        corpus.label_column = title_of(corpus.label_column)
+    if group := corpus.source.group:
+        column = table.column(group) or 0
+        cells_on = dict(table.rows)
+        value = ""  # it may stand only on the first row of its group
+        for document in documents:
+            value = cells_on[document.sentences[0].line][column].strip() or value
+            document.fields[group] = value
+    return documents
+
+
+def sentence_blocks(table: Table) -> list[Block]:
+    """Divide the rows where a sentence's or a document's id changes. Without such ids, divide them at empty rows."""
+    corpus = table.corpus
+    sentence = table.column(corpus.source.sentence_column, filter(SENTENCE_COLUMN.fullmatch, table.names))
+    document = table.column(None, filter(DOCUMENT_COLUMN.fullmatch, table.names))
+    corpus.how["sentences"] = "at empty rows" if sentence is None else f"by column {sentence + 1}"
+
+    blocks: list[Block] = []
+    current_ids = {column: "" for column in (sentence, document) if column is not None}
+    seen_ids: set[tuple[str, ...]] = set()
+    after_break = True
+    opens_document = False
+    for line, raw_cells in table.rows:
+        cells = [cell.strip(" \t") for cell in raw_cells]
+        if "-DOCSTART-" in cells:
+            after_break = opens_document = True
+            seen_ids.clear()
+            continue
+        if not any(cells) and line not in table.faults:
+            after_break = after_break or sentence is None
+            continue
+        # An id may stand on every row, or only on the first.
+        changed = [column for column, value in current_ids.items() if cells[column] not in ("", value)]
+        current_ids.update({column: cells[column] for column in changed})
+        if changed and sentence is not None:
+            ids = tuple(current_ids.values())
+            if ids in seen_ids:
+                corpus.remark(
+                    "sentence id that comes again after other rows, read as a new sentence", line, repr(ids[0])
+                )
+            seen_ids.add(ids)
+        if after_break or changed:
+            blocks.append(Block(opens_document or document in changed))
+        after_break = opens_document = False
+        blocks[-1].rows.append(cells)
+        blocks[-1].lines.append(line)
+    return blocks
+
+
+def read_text_rows(table: Table, labels: int | None) -> list[Document]:
+    corpus = table.corpus
+    keys = unique_keys(table)
+    with_labels = [column for column in range(table.width) if holds_labels(table.values(column))]
+    if not corpus.source.tag_column and labels not in with_labels:
+        labels = with_labels[0] if with_labels else labels if corpus.labelled else None
+    text = choose_text_column(table, labels)
+    if labels is None and corpus.labelled:
+        raise corpus.no_labels(0, f"no column of tags or spans; name it with {option('tag_column')}")
+    unread = [repr(keys[column]) for column in with_labels if column not in (labels, text)]
+    if unread and labels is not None and not corpus.source.tag_column:
+        others = " and ".join(unread)
+        corpus.note_choice(f"took labels from {keys[labels]!r}, and not {others}; choose with {option('tag_column')}")
+
+    rows = sound_rows(table)
+    holds_word_lists = 2 * sum(row.cells[text].startswith(("['", '["', "[]")) for row in rows) > len(rows)
+    # Spaces before every text belong to the separator. Before only some, the offsets count them.
+    is_padded = all(row.cells[text].startswith(" ") for row in rows)
+    records = []
+    as_read = {}
+    for line, cells in rows:
+        values = dict(zip(keys, map(str.strip, cells) if is_padded else cells, strict=True))
+        as_read[line] = None if corpus.labelled else dict(values)
+        for record in flatten_export(values, line, corpus):
+            if holds_word_lists and (words := parse_list(cells[text])) is not None:
+                record.values[keys[text]] = words
+            if labels is not None:
+                record.values[keys[labels]] = parse_labels(cells[labels].strip(), record)
+            records.append(record)
+    documents = read_records(records, corpus, keys[text], None if labels is None else keys[labels])
+    for document in documents:
+        document.row = as_read.get(document.line)
+    corpus.label_columns = [key for column, key in enumerate(keys) if column in with_labels or PREDICTED.search(key)]
+    return documents
+
+
+def choose_text_column(table: Table, labels: int | None) -> int:
+    """Choose the column that an option names, or the one called text, or else the one with the most words."""
+    source = table.corpus.source
+    text = table.column(source.text_column or source.word_column, ["text"])
+    if text is not None:
+        return text
+    named = [column for column, name in enumerate(table.names) if name in (*WORD_KEYS[:3], *TEXT_KEYS)]
+    candidates = [column for column in named or range(table.width) if column != labels] or [0]
+    text = max(candidates, key=lambda column: sum(len(row.cells[column].split()) for row in table.filled))
+    if len(candidates) > 1:
+        table.corpus.note_choice(f"took the text from column {text + 1}; choose with {option('text_column')}")
+    return text

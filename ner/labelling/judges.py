@@ -1,0 +1,81 @@
+"""Where an audit's opinions come from: a given tagger, or for each fold one that has not seen it."""
+
+import tempfile
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from ner.config.loading import changed_sections
+from ner.config.sections import Config, DataConfig, TrackingConfig
+from ner.data.corpora import announce, read_corpus, unify_types
+from ner.data.holdout import divisible, into_folds, mark_groups
+from ner.data.source import Corpus, Source
+from ner.labelling.audit import Opinion, audit, opinions
+from ner.labelling.findings import Finding, Name
+from ner.messages import UserError, counted, note, warn
+from ner.runs.folder import Results, RunFolder
+from ner.runs.run import Run, execute
+from ner.runs.splits import Splits, refuse_ruined_rows, reload_splits
+from ner.tagging.predictor import Predictor
+from ner.tagging.train import fit_tagger, new_tagger, types_in
+from ner.text.document import TEXT_RULES, sentence_key
+
+DEFAULT_FOLDS = 5
+
+
+def audit_with(tagger: Predictor, run: RunFolder | None, source: Source) -> tuple[list[Finding], list[Name]]:
+    corpus = _read(source, tagger.word_rules.text_rules)
+    unify_types([corpus], tagger.types)
+    gold_types = set(corpus.type_counts())
+    if not (types := sorted(gold_types & set(tagger.types))):
+        raise UserError(f"the tagger has none of the types of {corpus.where}; use --rename, or leave out --ckpt")
+    if unknown := sorted(gold_types - set(types)):
+        warn(f"the tagger has no type {', '.join(unknown)}, so those entities are not audited")
+
+    if run and not run.has_stages() and (splits := reload_splits(run, needs_test=False)):
+        trained = {sentence_key(sentence.words) for document in splits.train for sentence in document.sentences}
+        sentences = (sentence for document in corpus.documents for sentence in document.sentences)
+        if seen := sum(sentence_key(sentence.words) in trained for sentence in sentences):
+            warn(
+                f"the tagger was trained on {counted(seen, 'sentence')} here, and will repeat their mistakes; "
+                "leave out --ckpt to audit them"
+            )
+    return audit(list(opinions(tagger, corpus.documents, types)), types)
+
+
+def audit_out_of_fold(config: Config, source: Source) -> tuple[list[Finding], list[Name]]:
+    if config.task != "tagging" or not changed_sections(config) <= {"tagging", "augment"}:
+        raise UserError("an audit trains plain taggers, so its config can have no other task, no teacher and no stages")
+    corpus = _read(source, TEXT_RULES)
+    mark_groups(corpus)
+    documents = divisible(corpus.documents)
+    if not (types := sorted(types_in(documents))):
+        raise UserError(f"{corpus.where} has no entities to audit; see what was read with `ner inspect`")
+    folds = into_folds(documents, config.data.folds or DEFAULT_FOLDS, config.data.seed)
+    config = replace(config, data=DataConfig(train=()), tracking=TrackingConfig())
+    by_document: dict[int, list[Opinion]] = {}
+
+    def judge_fold(held: Corpus, run: Run, splits: Splits) -> Results:
+        tagger = new_tagger(run, splits, types)
+        fit_tagger(run, tagger, splits, splits.train, tagger.model)
+        by_document.update(zip(map(id, held.documents), opinions(tagger, held.documents, types), strict=True))
+        return {}
+
+    for number, (kept, held) in enumerate(folds, 1):
+        note(f"fold {number} of {len(folds)}")
+        splits = Splits(kept, dev=[], test=[], read=[])
+        with tempfile.TemporaryDirectory() as folder:
+            train = partial(judge_fold, replace(corpus, documents=held))
+            execute(config, Path(folder), partial(_given, splits), train, resume=False, overwrite=False)
+    return audit([by_document[id(document)] for document in documents], types)
+
+
+def _given(splits: Splits, config: Config, text_rules: int) -> Splits:
+    return splits
+
+
+def _read(source: Source, text_rules: int) -> Corpus:
+    corpus = read_corpus(source, text_rules=text_rules)
+    refuse_ruined_rows(corpus)
+    announce(corpus, "audit")
+    return corpus

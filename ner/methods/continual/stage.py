@@ -1,0 +1,182 @@
+"""One stage: training with whatever protects the earlier ones, and what it leaves behind to protect itself."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from ner import schema
+from ner.config.sections import ContinualConfig, EncoderConfig, TaggingConfig
+from ner.data.holdout import identities
+from ner.encoder.files import CheckpointFiles
+from ner.messages import UserError, note
+from ner.methods.continual.data import StageData, annotated_types
+from ner.methods.continual.ewc import Penalty, add_fishers, estimate_fisher
+from ner.methods.continual.replay import choose_memory
+from ner.methods.continual.state import ContinualState
+from ner.methods.teacher.student import student_class
+from ner.runs.run import Run
+from ner.runs.task import LoadOptions
+from ner.tagging.checkpoint import load_tagger, save_tagger, start_tagger
+from ner.tagging.decoding.scheme import labels_for
+from ner.tagging.heads import check_head, head_named, heads_with, with_head_lr
+from ner.tagging.predictor import WordRules
+from ner.tagging.tagger import Tagger
+from ner.tagging.train import describe, types_in
+from ner.tagging.validation import validate
+from ner.text.compounds import keeps_compounds
+from ner.text.document import Document, by_sentence, in_buffers
+from ner.text.units import learn_units
+from ner.training.batches import derived_seed
+from ner.training.distributed import World
+from ner.training.log import StageStart
+from ner.training.settings import resolve
+from ner.training.state import Progress
+
+INHERITED = ("ewc", "replay", "distil")  # the settings that a later run takes over
+
+
+def train_stage(
+    run: Run, state: ContinualState, sets: list[StageData], start: StageStart, method: ContinualConfig
+) -> Progress:
+    """Trains on one or more data sets. The checkpoint is chosen on their own dev sets, as older data may be gone."""
+    seed = derived_seed(run.config.seed, start.number, 0)
+    documents = [document for data in sets for document in data.train]
+    previous = load_previous(run, state) if state.checkpoint else None
+    torch.manual_seed(seed)
+    tagger = _grow_tagger(run, state, previous, documents, method)
+    tagger.widen_reach(list(map(tagger.word_rules.apply, documents)))
+    describe(state.checkpoint or run.config.encoder.name, tagger, documents)
+    if method.baseline == "plain":
+        documents = [replace(document, annotated=None) for document in documents]
+    elif unmarked := sorted(set(tagger.types) - annotated_types(documents)):
+        note(f"this stage does not annotate {', '.join(unmarked)}, so its O leaves room for them")
+
+    new = list(map(tagger.word_rules.apply, documents))
+    old = list(map(tagger.word_rules.apply, state.memory if method.replay else []))
+    model = tagger.model
+    if previous and method.distil:
+        model = student = student_class(type(model.head))(model, previous.labels, temperature=1.0, weight=method.distil)
+        batches = run.batches(_taught(student, tagger, previous, new, run.world), student.collate)
+        batches = replace(batches, memory=_taught(student, tagger, previous, old, run.world))
+    else:
+        batches = replace(run.batches(tagger.examples(new), tagger.collate), memory=tagger.examples(old))
+    del previous
+    batches = replace(batches, seed=seed, replayed=method.replay_batch)
+    penalty = Penalty(model, state.fisher, method.ewc) if method.ewc and state.fisher else None
+
+    # Joint training gets the steps of all the stages that it stands for.
+    settings = replace(run.config.train, steps=run.config.train.steps and run.config.train.steps * len(sets))
+    settings = resolve(with_head_lr(settings, tagger.settings.head), batches.steps_per_epoch, tagger.hidden_size)
+    begin(run, method, tagger)
+    on_dev = partial(validate, run, tagger, [data.dev for data in sets], documents)
+    return run.fit_stage(model, batches, settings, on_dev, partial(save_tagger, tagger), start, penalty)
+
+
+def begin(run: Run, method: ContinualConfig, tagger: Tagger) -> None:
+    """Begins the run, with a resolved config that shows what was inherited."""
+    continual = replace(run.config.continual, **inheritable(method))
+    run.begin(replace(run.config, continual=continual, tagging=tagger.settings))
+
+
+def inheritable(method: ContinualConfig) -> dict[str, Any]:
+    return {} if method.baseline else {key: getattr(method, key) for key in INHERITED}
+
+
+def load_previous(run: Run, state: ContinualState) -> Tagger:
+    labels = _given_labels(run, state)
+    return load_tagger(CheckpointFiles(str(state.checkpoint)), LoadOptions.on(run.hardware, labels=labels))
+
+
+def _given_labels(run: Run, state: ContinualState) -> tuple[str, ...]:
+    """Returns `encoder.labels` for a tagger from elsewhere. The taggers of earlier stages know their own."""
+    return () if state.stages else run.config.encoder.labels
+
+
+def _grow_tagger(
+    run: Run, state: ContinualState, previous: Tagger | None, documents: list[Document], method: ContinualConfig
+) -> Tagger:
+    """Returns the tagger that a stage starts with. The old labels keep their places, and new ones come after them."""
+    config = run.config
+    old_types = [label[2:] for label in previous.labels if label != "O"] if previous else []
+    labels = labels_for(dict.fromkeys([*old_types, *sorted(types_in(documents))]))
+    if not previous:
+        _check_head(config.tagging, method)
+        word_rules = WordRules(state.text_rules, keeps_compounds(documents), learn_units(documents))
+        return start_tagger(run.open_encoder(), config.encoder, config.tagging, labels, word_rules, run.hardware)
+
+    settings, encoder = settings_after(run, state, previous, method)
+    if other_scheme := [label for label in previous.labels if label not in labels]:
+        note(f"stages tag in IOB2, so {', '.join(other_scheme)} give way to B- and I-")
+    if settings.head != config.tagging.head and not state.stages[1:]:
+        note(f"the stages keep the {settings.head} head of the tagger that they continue")
+    word_rules = replace(previous.word_rules, text_rules=state.text_rules).with_units(learn_units(documents))
+    return start_tagger(CheckpointFiles(str(state.checkpoint)), encoder, settings, labels, word_rules, run.hardware)
+
+
+def settings_after(
+    run: Run, state: ContinualState, previous: Tagger, method: ContinualConfig
+) -> tuple[TaggingConfig, EncoderConfig]:
+    """Returns the settings of a stage that continues a tagger: its own, but for those that the config changes."""
+    settings = replace(previous.settings, **schema.changed_fields(run.config.tagging))
+    _check_head(settings, method)
+    max_length = min(run.config.encoder.max_length, previous.pretrained.max_length)
+    return settings, replace(run.config.encoder, max_length=max_length, labels=_given_labels(run, state))
+
+
+def _check_head(settings: TaggingConfig, method: ContinualConfig) -> None:
+    check_head(settings)
+    head = head_named(settings.head)
+    if not (head.learns_from_partial_labels and (head.label_axes or head.type_axes)):
+        able = heads_with("learns_from_partial_labels")
+        raise UserError(f"the {settings.head} head cannot learn new types in stages; the first needs the {able} head")
+    if method.distil and not student_class(head):
+        raise UserError(f"the {settings.head} head cannot be distilled; set continual.distil=0, and use replay or EWC")
+
+
+def _taught(student: Any, tagger: Tagger, teacher: Tagger, documents: Sequence[Document], world: World) -> list[Any]:
+    """Returns examples with the teacher's soft targets. Ranks take whole buffers, so their number changes no bit."""
+
+    def ask(buffers: Sequence[list[Document]]) -> list[list[np.ndarray]]:
+        return [student.ask(teacher, buffer) for buffer in buffers]
+
+    answers = [answer for buffer in world.map(ask, list(in_buffers(documents))) for answer in buffer]
+    lengths = [len(sentence.words) for document in documents for sentence in document.sentences if sentence.words]
+    return student.taught(tagger.examples(documents), student.soft_targets(answers, lengths, confidence=0.0))
+
+
+def consolidate(
+    run: Run, state: ContinualState, tagger: Tagger, sets: list[StageData], number: int, method: ContinualConfig
+) -> ContinualState:
+    """Adds the data sets that `tagger` has just learnt to the state: their Fisher, memory, and dev and test sets."""
+    seed = derived_seed(run.config.seed, number, 1)
+    documents = [tagger.word_rules.apply(document) for data in sets for document in data.train]
+    fisher = state.fisher
+    if method.fisher_examples:
+        examples = tagger.examples(documents)
+        chosen = random.Random(seed).sample(examples, min(method.fisher_examples, len(examples)))
+        tagger.model.encoder.freeze(run.config.encoder.freeze_embeddings, run.config.encoder.freeze_layers)
+        fisher = add_fishers(fisher, estimate_fisher(tagger.model, chosen, tagger.collate, run.world))
+    memory = []
+    if method.replay:
+        sentences = [part for document in documents for part in by_sentence(document) if part.word_count]
+        kept = choose_memory([types_in([sentence]) for sentence in sentences], method.replay, seed)
+        memory = [*state.memory, *(sentences[index] for index in kept)]
+    devs = [*state.devs, *(data.dev for data in sets)]
+    tests = [*state.tests, *(data.test for data in sets)]
+    return replace(with_sides(state, sets), fisher=fisher, memory=memory, devs=devs, tests=tests)
+
+
+def with_sides(state: ContinualState, sets: list[StageData]) -> ContinualState:
+    """Records which texts and groups fell on which side, so that a later run can keep to that without the data."""
+    trained = {key for data in sets for document in data.train for key in identities(document)}
+    held = {}
+    for data in sets:
+        for role, corpus in (("dev", data.dev), ("test", data.test)):
+            held.update({key: role for document in corpus.documents for key in identities(document)})
+    learnt = [*state.learnt, *(data.fingerprint for data in sets)]
+    return replace(state, learnt=learnt, trained=sorted({*state.trained, *trained}), held=held | state.held)

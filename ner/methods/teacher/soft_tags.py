@@ -1,0 +1,44 @@
+"""Carries one tagger's probabilities of tags over to another list of tags."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ner.text.tags import split_tag
+
+
+def make_soft_targets(
+    log_probabilities: Sequence[np.ndarray],
+    teacher_labels: list[str],
+    student_labels: list[str],
+    temperature: float = 1.0,
+    confidence: float = 0.0,
+) -> list[np.ndarray]:
+    """Turns [words, teacher's labels] into [words, student's labels], for each sentence.
+
+    A word whose likeliest label has less than `confidence` gets a row of zeros, and is not taught.
+    """
+    index_of = {label: index for index, label in enumerate(student_labels)}
+    # Any scheme becomes IOB2, and a type that the student lacks becomes O.
+    to_iob2 = np.zeros((len(teacher_labels), len(student_labels)), dtype=np.float32)
+    allows_next = np.zeros_like(to_iob2)  # from a label that leaves its entity open, to the I- that would continue it
+    for row, (role, name) in enumerate(map(split_tag, teacher_labels)):
+        label = f"{'B' if role in 'BS' else 'I'}-{name}"
+        to_iob2[row, index_of.get(label, 0)] = 1
+        if label in index_of and role in "BI":
+            allows_next[row, index_of[f"I-{name}"]] = 1
+    inside = [index for label, index in index_of.items() if label.startswith("I-")]
+    opening = [index_of["B" + student_labels[index][1:]] for index in inside]
+
+    soft_targets = []
+    for probabilities in map(np.exp, log_probabilities):
+        rows = probabilities @ to_iob2
+        # IO, IOB1 and IOE open an entity with I-. So whatever part of an I- has nothing to continue is a B-.
+        continuable = np.concatenate([np.zeros_like(rows[:1]), probabilities[:-1] @ allows_next])
+        unsupported = np.maximum(rows - continuable, 0)[:, inside]
+        rows[:, inside] -= unsupported
+        rows[:, opening] += unsupported
+        peak = rows.max(axis=1, keepdims=True)
+        softened = (rows / peak) ** (1 / temperature)
+        soft_targets.append(softened / softened.sum(axis=1, keepdims=True) * (peak >= confidence))
+    return soft_targets

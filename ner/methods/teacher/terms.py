@@ -1,0 +1,134 @@
+"""The recipe with `teacher.terms`: a term list labels raw text, and what it does not match may still be an entity."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from torch import Tensor
+
+from ner.config.loading import refuse_keys
+from ner.config.sections import Config
+from ner.data.corpora import unify_types, warn_of_oddities
+from ner.data.source import Corpus, Source
+from ner.data.terms import TermList, read_terms
+from ner.hardware import to_device
+from ner.messages import UserError, counted, note, warn
+from ner.methods.teacher.recipe import check_either_teacher, load_with_unlabelled
+from ner.report.terminal import f1_with_interval
+from ner.runs.folder import Results
+from ner.runs.run import Run
+from ner.runs.splits import Splits
+from ner.runs.task import Recipe
+from ner.scoring.passages import pair_up
+from ner.scoring.scores import strict_scores
+from ner.tagging import train as plain
+from ner.tagging.decoding.scheme import TagScheme
+from ner.tagging.examples import Gold
+from ner.tagging.heads import head_named, heads_with
+from ner.tagging.model import TaggingBatch, TaggingModel
+from ner.tagging.train import final_scores, fit_tagger, new_tagger, types_in
+from ner.text.compounds import keeps_compounds
+
+
+@dataclass(kw_only=True)
+class TermSplits(Splits):
+    terms: TermList
+
+
+def check_config(config: Config) -> Config:
+    config = check_either_teacher(config)
+    refuse_keys(
+        config, (f"teacher.{key}" for key in ("temperature", "confidence", "rename", "labels")), "teacher.terms"
+    )
+    if not head_named(config.tagging.head).gives_tag_probabilities:
+        able = heads_with("gives_tag_probabilities")
+        raise UserError(f"tagging.head: {config.tagging.head} cannot learn from teacher.terms; use {able}")
+    return config
+
+
+def load_data(config: Config, text_rules: int) -> TermSplits:
+    splits = load_with_unlabelled(config, text_rules)
+    path = Path(str(config.teacher.terms)).expanduser()
+    file = Corpus(Source(str(path)), "terms", str(path))
+    terms = read_terms(path, file, types_in(splits.train))
+    warn_of_oddities(file, as_gold=False)
+    unify_types([*splits.dev, *splits.test], terms.types | types_in(splits.train))
+    splits.read.append(file)
+    splits.unlabelled = list(map(terms.label, splits.unlabelled))
+
+    matches = counted(sum(len(document.spans) for document in splits.unlabelled), "match", "matches")
+    note(f"terms: {path}: {counted(len(terms.by_key), 'term')} of {', '.join(sorted(terms.types))}; {matches}")
+    if not (matched_types := types_in(splits.unlabelled)):
+        raise UserError(f"no term of {path} occurs in teacher.unlabelled, so there is nothing to learn from")
+    if unmatched := terms.types - matched_types:
+        warn(f"no term of the type {', '.join(sorted(unmatched))} occurs in the text, so the list cannot teach it")
+    return TermSplits(**vars(splits), terms=terms)
+
+
+def train(run: Run, splits: TermSplits) -> Results:
+    gold_types = frozenset(types_in(splits.train))
+    tagger = new_tagger(run, splits, gold_types | splits.terms.types)
+    if not splits.train:
+        tagger.word_rules = replace(tagger.word_rules, joins_compounds=keeps_compounds(splits.unlabelled))
+    # A type that only the list knows may lie unmarked in the gold, and any type in the matched text.
+    gold = [replace(document, annotated=gold_types) for document in splits.train]
+    matched = [replace(tagger.word_rules.apply(document), annotated=frozenset()) for document in splits.unlabelled]
+
+    model = TermModel(tagger.model, splits.terms.types, run.config.teacher.coverage)
+    progress = fit_tagger(run, tagger, splits, [*gold, *matched], model)
+    matching = {corpus.name: _matching_scores(splits.terms, corpus) for corpus in splits.test}
+    return run.finish(progress, final_scores(run, splits, progress) | {"matching": matching})
+
+
+def _matching_scores(terms: TermList, corpus: Corpus) -> dict:
+    """Scores the list alone, which is what the model has to beat."""
+    return strict_scores(pair_up(corpus.documents, list(map(terms.label, corpus.documents)), corpus.source))
+
+
+class TermModel(TaggingModel):
+    """A view of a tagging model whose loss knows that the list finds only a share of the entities.
+
+    An unmatched word is either outside, or in an entity that the list missed. Its likelihood is therefore
+    P(O) + (1 - coverage) P(entity), as in Elkan and Noto 2008. A word that the model firmly takes for an entity
+    then costs a constant, and is no longer pushed towards O.
+    """
+
+    def __init__(self, model: TaggingModel, listed_types: Collection[str], coverage: float) -> None:
+        super().__init__(model.encoder, model.head_transform, model.head)
+        self.scheme = TagScheme(model.head.labels)
+        self.coverage = coverage
+        self.if_unmatched = np.array([1 - coverage if name in listed_types else 1 for name in self.scheme.types])
+
+    def forward(self, batch: TaggingBatch) -> tuple[Tensor, int]:
+        hidden = self.head_transform(self.encoder(batch.tokens, batch.label_positions))
+        weights = to_device(self.tag_weights(batch.gold), hidden.device)
+        return -(self.head(hidden) + weights.log()).logsumexp(dim=-1).sum(), len(hidden)
+
+    def tag_weights(self, batch: Sequence[Gold]) -> np.ndarray:
+        """Returns [positions, labels]: the chance of seeing each position's label, if its true tag were this one."""
+        weights = self.scheme.allowed_tags(batch).astype(np.float32)
+        start = 0
+        for gold in batch:
+            if not gold.annotated:
+                rows = weights[start : start + gold.length]
+                rows[rows[:, self.scheme.index_of["O"]] > 0] = self.if_unmatched
+                for span in gold.spans:  # a match may be the end of a longer name
+                    rows[span.start, self.scheme.index_of[f"I-{span.label}"]] = 1 - self.coverage
+            start += gold.length
+        return weights
+
+
+def summarise(results: Results) -> str:
+    matching = results["matching"].items()
+    verdicts = [f"on {name} the term list alone has F1 {f1_with_interval(report)}" for name, report in matching]
+    return "; ".join([plain.summarise(results), *verdicts])
+
+
+RECIPE = Recipe(
+    applies=lambda config: bool(config.teacher.terms),
+    check_config=check_config,
+    load_data=load_data,
+    train=train,
+    summarise=summarise,
+)

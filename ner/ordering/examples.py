@@ -1,0 +1,73 @@
+"""Notebooks as training examples, and the model that the loop sees."""
+
+from collections.abc import Sequence
+from statistics import median
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ner.config.sections import OrderingConfig
+from ner.hardware import to_device
+from ner.ordering.cells import TokenIds, encode_cells
+from ner.ordering.clues import Clues
+from ner.ordering.model import ordering_loss
+from ner.ordering.notebook import Notebook
+from ner.ordering.orderer import Orderer
+
+Cells = Tensor | list[TokenIds]  # cached vectors, or token ids
+
+
+class Example(NamedTuple):
+    code: Cells
+    markdown: Cells
+    clues: Clues
+    gaps: np.ndarray  # [markdown], the true gap of each cell
+    ranks: np.ndarray  # [markdown], its true place in the notebook
+    tokens: int  # or with cached vectors, cells
+
+
+def make_example(notebook: Notebook, code: Cells, markdown: Cells, clues: Clues) -> Example:
+    ranks = np.array(notebook.markdown)
+    tokens = sum(len(cells) if isinstance(cells, Tensor) else sum(map(len, cells)) for cells in (code, markdown))
+    return Example(code, markdown, clues, np.searchsorted(notebook.code, ranks), ranks, tokens)
+
+
+def with_repeats(notebooks: Sequence[Notebook], power: float) -> list[int]:
+    """Returns the indices of an epoch's notebooks. One with k times the median of cells comes k ** power times."""
+    sizes = [len(notebook.code) + len(notebook.markdown) for notebook in notebooks]
+    median_size = median(sizes)
+    repeats = [max(round((size / median_size) ** power), 1) for size in sizes]
+    return np.repeat(np.arange(len(sizes)), repeats).tolist()
+
+
+class OrderingModel(nn.Module):
+    """Sums the loss over a batch of notebooks. With cached vectors, the encoders are neither optimised nor saved."""
+
+    def __init__(self, orderer: Orderer, settings: OrderingConfig) -> None:
+        super().__init__()
+        self.settings = settings
+        self.device = orderer.hardware.device
+        self.decoders = orderer.decoders
+        self.encoders = nn.ModuleList(
+            [] if settings.cached else [pretrained.encoder for pretrained in orderer.encoders]
+        )
+
+    def forward(self, batch: list[Example]) -> tuple[Tensor, int]:
+        code = self._vectors([example.code for example in batch], encoder_index=0)
+        markdown = self._vectors([example.markdown for example in batch], encoder_index=-1)
+        clues = [Clues(*(to_device(clue, self.device) for clue in example.clues)) for example in batch]
+        losses = []
+        for outputs, example in zip(self.decoders(code, markdown, clues), batch, strict=True):
+            gaps = to_device(example.gaps, self.device)
+            ranks = to_device(example.ranks, self.device)
+            losses.append(ordering_loss(outputs, gaps, ranks, self.settings.max_weight, self.settings.sum_weight))
+        return torch.stack(losses).sum(), len(batch)
+
+    def _vectors(self, notebooks: list[Any], encoder_index: int) -> Tensor:
+        """Returns [cells, hidden_size] for one kind of cell, with the notebooks end to end."""
+        if self.settings.cached:
+            return to_device(torch.cat(notebooks), self.device)
+        encoder: Any = self.encoders[encoder_index]
+        return encode_cells(encoder, [ids for cells in notebooks for ids in cells], self.device)

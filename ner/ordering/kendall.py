@@ -1,0 +1,126 @@
+"""Kendall's tau, pooled over notebooks as in Kaggle's AI4Code competition.
+
+    tau = 1 - 2 * (pairs of cells in the wrong order) / (pairs of cells)
+
+Both counts are summed over all notebooks before they are divided, so a long notebook weighs more than a short one.
+"""
+
+import re
+from bisect import bisect_right
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ner.ordering.notebook import Notebook
+from ner.report.terminal import (
+    columns,
+    join_lines,
+)
+from ner.scoring.bootstrap import interval, resample
+from ner.scoring.compare import paired_test
+
+# For each notebook, the indices of its cells in their predicted order. The notebook's own order is the true one.
+Orders = Sequence[Sequence[int]]
+
+ENGLISH_WORD = re.compile("the|and|of|to|is|we|that|this|with|for|are|you|it|can|be")
+# These are common in the other languages that are written in Latin letters, and rare in English.
+OTHER_WORD = re.compile("de|l[ae]s?|el|que|en|los|un[ae]?|para|des|et|est|pour|dans|du|und|der|die|das|ist|não|uma")
+LINK_OR_IMAGE = re.compile(r"\S{60,}")
+LETTERS = re.compile(r"[^\W\d_]+")
+LAST_LATIN_LETTER = "\u024f"
+MIN_LATIN_SHARE = 0.9
+
+
+def inversions(order: Sequence[int]) -> int:
+    """Count the pairs in which the larger number comes first."""
+    seen: list[int] = []  # kept sorted
+    total = 0
+    for value in order:
+        position = bisect_right(seen, value)
+        total += len(seen) - position
+        seen.insert(position, value)
+    return total
+
+
+def score_orders(notebooks: Sequence[Notebook], orders: Orders) -> dict[str, Any]:
+    """Return the tau of all notebooks with its interval, and the same for the English ones and for the others."""
+    counts = _count_pairs(notebooks, [orders])
+    english = np.array([is_english(notebook) for notebook in notebooks], dtype=bool)
+    report = _tau_with_interval(counts)
+    report["english"] = _tau_with_interval(counts[english])
+    report["other"] = _tau_with_interval(counts[~english])
+    return report
+
+
+def compare_orders(notebooks: Sequence[Notebook], first: Sequence[Orders], second: Sequence[Orders]) -> dict[str, Any]:
+    """Compare two systems, each with the orders of one seed or several. The difference is B's mean tau less A's."""
+    taus, resampled_taus = _resample_taus(_count_pairs(notebooks, [*first, *second]))
+    result = paired_test("kendall_tau", taus, resampled_taus, runs_of_a=len(first))
+    result["resampled"] = "notebooks"
+    return result
+
+
+def _count_pairs(notebooks: Sequence[Notebook], runs: Sequence[Orders]) -> np.ndarray:
+    """Count each notebook's pairs of scored cells, then how many of them each run inverts: [notebooks, 1 + runs]."""
+    rows = []
+    for notebook, *orders in zip(notebooks, *runs, strict=True):
+        scored_orders = [[index for index in order if notebook.cells[index].modelled] for order in orders]
+        cells = len(scored_orders[0])
+        rows.append([cells * (cells - 1) // 2, *map(inversions, scored_orders)])
+    return np.array(rows, dtype=np.int64).reshape(len(notebooks), 1 + len(runs))
+
+
+def _tau(totals: np.ndarray) -> np.ndarray:
+    """Turn totals of pairs and inversions, [..., 1 + runs], into each run's tau, [..., runs]."""
+    pairs, inverted = np.split(totals, [1], axis=-1)
+    return 1 - 2 * inverted / np.maximum(pairs, 1)
+
+
+def _resample_taus(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each run's tau, [runs], and its taus on the same resamples of the notebooks, [resamples, runs]."""
+    units = [tuple(row) for row in counts.tolist()]
+    totals, resampled_totals = resample(units, np.array, counts.shape[1:])
+    return _tau(totals), _tau(resampled_totals)
+
+
+def _tau_with_interval(counts: np.ndarray) -> dict[str, Any]:
+    """Score one run's counts, [notebooks, 2]. There is no tau unless some notebook has two cells."""
+    if not counts.any():
+        return {"kendall_tau": None, "interval": None, "notebooks": len(counts)}
+    taus, resampled_taus = _resample_taus(counts)
+    return {"kendall_tau": taus.item(), "interval": interval(resampled_taus), "notebooks": len(counts)}
+
+
+def is_english(notebook: Notebook) -> bool:
+    """Guess whether a notebook's markdown is in English, from its script and its commonest words."""
+    text = " ".join(notebook.cells[index].text for index in notebook.markdown)
+    words = LETTERS.findall(LINK_OR_IMAGE.sub(" ", text).lower())
+    letters = "".join(words)
+    latin_letters = sum(letter <= LAST_LATIN_LETTER for letter in letters)
+    english_words = sum(1 for word in words if ENGLISH_WORD.fullmatch(word))
+    other_words = sum(1 for word in words if OTHER_WORD.fullmatch(word))
+    return latin_letters >= MIN_LATIN_SHARE * len(letters) and english_words >= other_words
+
+
+def format_taus(report: dict[str, Any]) -> str:
+    """Format one set of notebooks' Kendall tau, by language and by decoding."""
+    argmax = report["argmax"]
+    groups = [
+        ("all", report, argmax),
+        ("english", report["english"], argmax["english"]),
+        ("other", report["other"], argmax["other"]),
+    ]
+    rows = [["", "notebooks", "tau", "95% interval", "with argmax", "95% interval"]]
+    for name, scores, argmax_scores in groups:
+        rows.append([name, f"{scores['notebooks']:,}", *_tau_cells(scores), *_tau_cells(argmax_scores)])
+    title = f"{report['name']}: pooled Kendall tau, with intervals over notebooks"
+    remark = f"{report['cut_cells']:,} of {report['cells']:,} cells were cut to the token limit"
+    return join_lines([title, columns(rows), "", remark])
+
+
+def _tau_cells(scores: dict[str, Any]) -> list[str]:
+    if scores["kendall_tau"] is None:
+        return ["-", ""]
+    low, high = scores["interval"]
+    return [f"{scores['kendall_tau']:.4f}", f"{low:.3f} to {high:.3f}"]

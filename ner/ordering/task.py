@@ -1,0 +1,187 @@
+"""The ordering task: its recipe, on cached cell vectors or end to end, and its record."""
+
+import re
+from functools import partial
+from pathlib import Path
+
+import torch
+
+from ner.config.loading import refuse_keys, require_dev
+from ner.config.sections import Config
+from ner.messages import UserError, counted, note, warn
+from ner.ordering.cache import VectorCache
+from ner.ordering.checkpoint import load_orderer, save_orderer, start_orderer
+from ner.ordering.clues import clues_of
+from ner.ordering.ensemble import Ensemble, load_ensemble, report_orders
+from ner.ordering.examples import Example, OrderingModel, make_example, with_repeats
+from ner.ordering.folders import Collection
+from ner.ordering.kendall import compare_orders, format_taus
+from ner.ordering.notebook import Notebook
+from ner.ordering.orderer import Encoded, Orderer
+from ner.ordering.splits import NotebookSplits, find_test_sets, load_notebook_splits
+from ner.ordering.tables import as_csv, listed_places, read_table
+from ner.runs.comparison import CompareRequest, System
+from ner.runs.folder import Results
+from ner.runs.run import Run
+from ner.runs.sweep import Headlines
+from ner.runs.task import EvaluateRequest, LoadOptions, Recipe, Report, Task
+from ner.training.loop import Validation
+
+
+def check_config(config: Config) -> Config:
+    settings = config.ordering
+    refuse_keys(config, ("train.score_train", "data.train_fraction"), "task: ordering")
+    refuse_keys(config, ("data.folds",), "task: ordering, which has ordering.folds")
+    require_dev(config, "task: ordering")
+    if settings.fold >= (settings.folds or 1) or (settings.folds and config.data.dev):
+        raise UserError("ordering.fold counts from 0 to below ordering.folds, and takes the place of data.dev")
+    return config
+
+
+def train(run: Run, splits: NotebookSplits) -> Results:
+    settings = run.config.ordering
+    orderer = _new_orderer(run)
+    run.begin(run.config)  # from here on cell vectors are kept, so even encoding them resumes
+
+    # Train and dev are encoded together, so that every fold of the same notebooks finds the same files in the cache.
+    cached = _cached_vectors(run, orderer, [*splits.train, *splits.dev])
+    examples, num_cut = _make_examples(orderer, splits.train, cached)
+    epoch = [examples[index] for index in with_repeats(splits.train, settings.size_power)]
+    progress = run.fit(
+        OrderingModel(orderer, settings),
+        run.batches(epoch, collate=list),
+        orderer.for_code.encoder.config.hidden_size,
+        validate=partial(_validate, run, orderer, splits.dev, cached and cached[len(splits.train) :]),
+        save=partial(save_orderer, orderer, encoders_are_frozen=settings.cached),
+    )
+
+    best = load_orderer(run.best_checkpoint(), LoadOptions.on(run.hardware))
+    reports = {}
+    for test in splits.test:
+        note(f"scoring {test.name} with the checkpoint of step {progress.best_step}")
+        orders = Ensemble([best]).order(test.notebooks, run.world, _cached_vectors(run, best, test.notebooks))
+        run.write_predictions(f"{test.name}.csv", as_csv(test.notebooks, [order.expected for order in orders]))
+        reports[test.name] = {"name": test.name} | report_orders(test.notebooks, orders)
+    return run.finish(progress, {"test": reports, "cut_training_cells": num_cut})
+
+
+def _new_orderer(run: Run) -> Orderer:
+    config = run.config
+    torch.manual_seed(config.seed)
+    second = config.ordering.markdown_encoder
+    markdown_files = run.open_checkpoint(second, "the second encoder", "second_revision") if second else None
+    return start_orderer(run.open_encoder(), markdown_files, config.encoder, config.ordering, run.hardware)
+
+
+def _cached_vectors(run: Run, orderer: Orderer, notebooks: list[Notebook]) -> list[Encoded] | None:
+    """Returns the notebooks' vectors through the cache, or None if the encoders are being trained."""
+    if not run.config.ordering.cached:
+        return None
+    folder = Path(run.config.ordering.cache or run.folder.last / "vectors").expanduser()
+    return orderer.encode(notebooks, VectorCache(folder, orderer, run.world).vectors)
+
+
+def _make_examples(
+    orderer: Orderer, notebooks: list[Notebook], cached: list[Encoded] | None
+) -> tuple[list[Example], int]:
+    """Returns an example for each notebook, and how many of their cells were cut to the token limit."""
+    examples = []
+    num_cut = 0
+    for index, notebook in enumerate(notebooks):
+        cells = cached[index] if cached else orderer.tokenize(notebook)
+        clues = cached[index].clues if cached else clues_of(notebook)
+        examples.append(make_example(notebook, cells.code, cells.markdown, clues))
+        num_cut += cells.num_cut
+    total = sum(len(example.code) + len(example.markdown) for example in examples)
+    note(f"{num_cut:,} of {total:,} training cells were cut to {orderer.for_code.max_length} tokens")
+    return examples, num_cut
+
+
+def _validate(run: Run, orderer: Orderer, dev: list[Notebook], cached: list[Encoded] | None) -> Validation:
+    report = report_orders(dev, Ensemble([orderer]).order(dev, run.world, cached))
+    return Validation(_tau(report), {"dev_tau": _tau(report), "dev_tau_argmax": _tau(report["argmax"])}, report)
+
+
+def _tau(report: Report) -> float:
+    return report["kendall_tau"] or 0.0
+
+
+def evaluate(request: EvaluateRequest) -> tuple[list[Report], str]:
+    if request.page or request.load_options.decoding == "viterbi":
+        raise UserError("a checkpoint that orders notebooks has no --report, and is scored with both of its decodings")
+    tests = find_test_sets(request.run, request.data, request.source_options)
+    ensemble = load_ensemble(request.files, request.ensemble, request.weights, request.load_options.hardware)
+    reports = []
+    for test in tests:
+        orders = ensemble.order(test.notebooks, request.world)
+        reports.append({"name": test.name} | report_orders(test.notebooks, orders))
+    return reports, "\n".join(map(format_taus, reports))
+
+
+def summarise(results: Results) -> str:
+    tables = map(format_taus, results["test"].values())
+    return "\n".join([*tables, f"best dev tau {_tau(results['dev']):.4f}, at step {results['best_step']}"])
+
+
+def headlines(results: Results) -> Headlines:
+    return Headlines(_tau(results["dev"]), {name: _tau(report) for name, report in results["test"].items()})
+
+
+def holds_orders(path: Path) -> bool:
+    """Tells whether a file starts with the header of Kaggle's table of orders, in UTF-8 or UTF-16."""
+    with path.open("rb") as file:
+        header = file.readline(100).replace(b"\0", b"")
+    return bool(re.fullmatch(rb"\W*id\W+cell_order\W*", header, re.IGNORECASE))
+
+
+def compare(request: CompareRequest) -> list[Report]:
+    """Compares taus. A CSV file does not hold the true order, so that comes from --gold or the runs' own test sets."""
+    for system in request.systems:
+        if not all(map(holds_orders, system.files.values())):
+            raise UserError(f"{system.path} holds no orders of notebook cells, so it cannot be compared with those")
+    runs = [system.run for system in request.systems if system.run]
+    if request.gold:
+        if len(request.test_sets) > 1:
+            raise UserError(f"say which test set --gold is for, with --test: {', '.join(request.test_sets)}")
+        tests = {request.test_sets[0]: find_test_sets(None, [request.gold], request.options)[0]}
+    elif not runs:
+        raise UserError("name the folder of notebooks in their true order, with --gold")
+    elif len({run.record()["data"]["test"] for run in runs}) > 1:
+        raise UserError("the runs' test sets differ; compare one that they share, with --test and --gold")
+    else:
+        own = find_test_sets(runs[0], [], request.options)
+        tests = {test.name: test for test in own if test.name in request.test_sets}
+
+    comparisons = []
+    for name, test in tests.items():
+        a = [_read_orders(system, name, test) for system in request.a]
+        b = [_read_orders(system, name, test) for system in request.b]
+        comparisons.append({"name": test.name, "of": "orders"} | compare_orders(test.notebooks, a, b))
+    return comparisons
+
+
+def _read_orders(system: System, test_set: str, gold: Collection) -> list[list[int]]:
+    path = system.file_for(test_set)
+    orders = read_table(path, "cell_order")
+    if (extra := len(orders) - len(gold.notebooks)) > 0:
+        warn(f"{path} lists {counted(extra, 'more notebook')} than the gold has; only the gold's are compared")
+    return [listed_places(notebook, orders, notebook.name, f"row of {path}") for notebook in gold.notebooks]
+
+
+TASK = Task(
+    sections=("ordering",),
+    command="order",
+    recipes=(
+        Recipe(
+            check_config=check_config,
+            load_data=lambda config, text_rules: load_notebook_splits(config),
+            train=train,
+            summarise=summarise,
+        ),
+    ),
+    load=load_orderer,
+    evaluate=evaluate,
+    headlines=headlines,
+    compare=compare,
+    owns_predictions=holds_orders,
+)

@@ -1,0 +1,82 @@
+"""Scores the facts between a document's entities, and the grouping of its mentions, with the strict scorer."""
+
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from ner.relations.groups import share_a_sentence, type_of, words_of
+from ner.scoring.passages import Passage
+from ner.scoring.scores import strict_scores
+from ner.text.document import Document, Fact, Sentence, sentence_key
+
+
+class Keyed(NamedTuple):
+    """Something that is right only if the gold has an equal one."""
+
+    key: Hashable
+    label: str
+
+
+def strict_facts(document: Document, symmetric: Collection[str]) -> list[Keyed]:
+    """Identifies each fact by all the mentions of both its entities, with their types, and by its relation."""
+    groups = document.groups or []
+    ends = [([groups[head], groups[tail]], label) for head, tail, label in document.facts or []]
+    return [Keyed(tuple(sorted(both) if label in symmetric else both), label) for both, label in ends]
+
+
+def indexed_facts(document: Document, symmetric: Collection[str]) -> list[Fact]:
+    """Identifies each fact by the places of its entities, for two sides that have the same entities."""
+    return [fact.undirected(symmetric) for fact in document.facts or []]
+
+
+def named_facts(document: Document, fact: Fact) -> set[tuple[str, str, str]]:
+    """Returns the fact under every pair of names that its two entities have."""
+    groups = document.groups or []
+    heads, tails = ({sentence_key(words_of(mention, document)) for mention in groups[end]} for end in fact[:2])
+    return {(head, fact.label, tail) for head in heads for tail in tails}
+
+
+def scores_by_document(pairs: Iterable[tuple[Sequence[Any], Sequence[Any]]]) -> dict[str, Any]:
+    """Scores each document's gold and predicted items."""
+    passages = [
+        Passage(number, Sentence([]), None, list(gold), list(predicted))
+        for number, (gold, predicted) in enumerate(pairs)
+    ]
+    return strict_scores(passages) | {"resampled": "documents"}
+
+
+def score_facts(
+    gold: Sequence[Document],
+    predicted: Sequence[Document],
+    given_gold: Sequence[Document],
+    training: Sequence[Document] | None,
+    symmetric: Collection[str],
+) -> dict[str, Any]:
+    """Returns the strict end-to-end scores, with the others under their own keys. docs/relations.md lists them."""
+    both = list(zip(gold, predicted, strict=True))
+    report = scores_by_document((strict_facts(one, symmetric), strict_facts(other, symmetric)) for one, other in both)
+    report["groups"] = scores_by_document((_keyed_groups(one), _keyed_groups(other)) for one, other in both)
+
+    def given_gold_scores(is_scored: Callable[[Document, Fact], bool]) -> dict[str, Any]:
+        def kept(document: Document) -> list[Fact]:
+            return [fact for fact in indexed_facts(document, symmetric) if is_scored(document, fact)]
+
+        return scores_by_document(zip(map(kept, gold), map(kept, given_gold), strict=True))
+
+    def is_within(document: Document, fact: Fact) -> bool:
+        groups = document.groups or []
+        return share_a_sentence(groups[fact.head], groups[fact.tail])
+
+    scores = report["gold_entities"] = given_gold_scores(lambda document, fact: True)
+    scores["within_sentences"] = given_gold_scores(is_within)
+    scores["across_sentences"] = given_gold_scores(lambda document, fact: not is_within(document, fact))
+    if training is not None:
+        seen = {
+            named for document in training for fact in document.facts or [] for named in named_facts(document, fact)
+        }
+        seen |= {(tail, label, head) for head, label, tail in seen if label in symmetric}
+        scores["unseen"] = given_gold_scores(lambda document, fact: seen.isdisjoint(named_facts(document, fact)))
+    return report
+
+
+def _keyed_groups(document: Document) -> list[Keyed]:
+    return [Keyed(group, type_of(group)) for group in document.groups or []]

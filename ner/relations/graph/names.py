@@ -1,0 +1,125 @@
+"""Decides which mentions name the same thing. When in doubt, it keeps them apart. docs/relations.md has the rules."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ner.text.document import Span
+
+PERSON_TYPES = {"per", "pers", "person", "persons", "peop", "people"}
+TITLE = re.compile(r"(?:Mr|Mrs|Ms|Miss|Mme|Madame|Dr|Prof|Professor|President|Sir|Lord|Lady|Herr|Frau)\.?\s+")
+CJK_FULL_NAME = re.compile("[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]{3,}")  # written as one word
+
+# A family marker tells one member of a family from another.
+FAMILY_MARKER_BEFORE = re.compile(r"\b(Mrs|Mme|Madame|Lady|Frau)\.?\s*$")
+FAMILY_MARKER_AFTER = re.compile(r",?\s*(Jr|Sr|Junior|Senior|II|III)\b")
+FAMILY_MARKER_LOOKBEHIND = 12  # characters
+
+ACRONYM = r"((?:[^\W\d_]\.?){2,10})"
+ACRONYM_AFTER = re.compile(rf"\s*\(\s*{ACRONYM}\s*\)")
+ACRONYM_BEFORE = re.compile(rf"(?<![\w.]){ACRONYM}\s*\(\s*$")
+ACRONYM_LOOKBEHIND = 30  # characters
+CLOSING_BRACKET = re.compile(r"\s{0,2}\)")
+SMALL_WORDS = {"a", "an", "and", "at", "de", "for", "in", "of", "on", "the", "to", "&"}  # an acronym may skip these
+MAX_WORDS_OF_ACRONYM = 16  # bounds the time that matching optional initials can take
+
+
+class NodeKey(NamedTuple):
+    """Two mentions are one node if their keys are equal."""
+
+    type: str
+    name: str
+    family_marker: str = ""
+    document: int | None = None  # given if the name means one thing only within that document
+
+
+def normalise(name: str) -> str:
+    """Spell a name so that letter case, white space and the encoding of accents make no difference."""
+    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+
+
+def node_key(text: str, span: Span, name: str, document: int) -> NodeKey:
+    """Return the key of the node for a mention, given its full `name` and the number of its document."""
+    if not _is_person(span):
+        return NodeKey(span.label, normalise(name))
+    # A person of the same one-word name in another document need not be this one.
+    is_one_word = len(TITLE.sub("", name).split()) == 1 and not CJK_FULL_NAME.fullmatch(name)
+    return NodeKey(span.label, normalise(name), _family_marker(text, span), document if is_one_word else None)
+
+
+def full_names(text: str, entities: Sequence[Span]) -> dict[Span, str]:
+    """Map each mention in one document to the fullest name that the document is sure to mean by it."""
+    names = {span: " ".join(text[span.start : span.end].split()) for span in sorted(entities)}
+
+    # Both map a type and a short form to the names that it could stand for, and each name to its first mention.
+    by_acronym: dict[tuple[str, str], dict[str, Span]] = defaultdict(dict)
+    by_word: dict[tuple[str, str], dict[str, Span]] = defaultdict(dict)
+    for span, name in names.items():
+        normalised = normalise(name)
+        if acronym := _defined_acronym(text, span, name):
+            by_acronym[span.label, acronym].setdefault(normalised, span)
+        words = normalised.split()
+        if _is_person(span) and len(words) > 1:
+            for word in words:
+                by_word[span.label, word].setdefault(normalised, span)
+
+    resolved = dict(names)
+    for span, name in names.items():
+        definition = _only_mention(by_acronym[span.label, name.replace(".", "")])
+        person = _only_mention(by_word[span.label, normalise(name)])
+        if definition:
+            resolved[span] = names[definition]
+        elif person and _is_later_surname(text, span, person):
+            resolved[span] = names[person]
+    return resolved
+
+
+def _only_mention(candidates: dict[str, Span]) -> Span | None:
+    """Return the first mention of the one candidate name, or None if there are several or none."""
+    return next(iter(candidates.values())) if len(candidates) == 1 else None
+
+
+def _is_later_surname(text: str, span: Span, full: Span) -> bool:
+    """Tell whether `span` repeats the last word of the earlier name `full`, and could not be a relative's."""
+    surname = normalise(text[full.start : full.end]).split()[-1]
+    if span.start <= full.start or normalise(text[span.start : span.end]) != surname:
+        return False
+    return not _family_marker(text, span) and not _family_marker(text, full)
+
+
+def _is_person(span: Span) -> bool:
+    return span.label.casefold() in PERSON_TYPES
+
+
+def _family_marker(text: str, span: Span) -> str:
+    """Return the word such as `Jr` or `Mrs` that stands next to a mention, or an empty string."""
+    preceding = text[max(span.start - FAMILY_MARKER_LOOKBEHIND, 0) : span.start]
+    match = FAMILY_MARKER_AFTER.match(text, span.end) or FAMILY_MARKER_BEFORE.search(preceding)
+    return match[1] if match else ""
+
+
+def _defined_acronym(text: str, span: Span, name: str) -> str | None:
+    """Find the acronym that a mention defines, as `World Health Organization (WHO)` or `WHO (World Health ...)` do."""
+    match = ACRONYM_AFTER.match(text, span.end)
+    if not match and CLOSING_BRACKET.match(text, span.end):
+        match = ACRONYM_BEFORE.search(text[max(span.start - ACRONYM_LOOKBEHIND, 0) : span.start])
+    if not match:
+        return None
+    acronym = match[1].replace(".", "")
+    capitals = sum(letter.isupper() for letter in acronym)
+    return acronym if capitals > 1 and _spells_initials(acronym, name) else None
+
+
+def _spells_initials(acronym: str, name: str) -> bool:
+    """Tell whether an acronym is the initials of a name's words, of which the small ones are optional."""
+    words = re.split(r"[\s-]+", name.strip("-"))
+    if len(words) > MAX_WORDS_OF_ACRONYM:
+        return False
+    pattern = ""
+    for word in words:
+        pattern += re.escape(word[:1])
+        if word.casefold() in SMALL_WORDS:
+            pattern += "?"
+    return re.fullmatch(pattern, acronym, re.IGNORECASE) is not None

@@ -1,0 +1,217 @@
+"""The work of `ner export`: writes a tagger's network as an ONNX graph, and checks the result against the original."""
+
+import logging
+import tempfile
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors.numpy import save_file
+from torch import Tensor, nn
+
+from ner.data.corpora import read_corpus, unify_types
+from ner.data.source import Corpus, Source
+from ner.encoder.collate import TokenBatch
+from ner.encoder.files import CheckpointFiles
+from ner.encoder.windows import Window
+from ner.messages import UserError, import_extra, note
+from ner.report.escaping import for_terminal
+from ner.report.terminal import percent
+from ner.runs.folder import RunFolder
+from ner.runs.splits import read_sources, reload_splits
+from ner.runs.task import LoadOptions, Report
+from ner.scoring.passages import pooled
+from ner.serving import runtime
+from ner.serving.runtime import ExportedTagger, graph_inputs
+from ner.storage import replacing_folder, write_json
+from ner.tagging.checkpoint import settings_of
+from ner.tagging.decoding import DECODERS
+from ner.tagging.evaluate import f1_of, run_tagger
+from ner.tagging.model import TaggingModel
+from ner.tagging.predictor import Predictor
+from ner.tagging.tagger import Tagger
+from ner.text.document import Document, by_sentence
+from ner.training.distributed import World
+
+PACKAGES = "onnx onnxscript onnxruntime"
+OPSET = 20  # the first with a GELU
+CHECKED_SENTENCES = 100
+LARGEST_DIFFERENCE = 1e-3  # between the scores of the original and of an export in fp32, as a share of the largest
+
+
+class Graph(nn.Module):
+    """The model, from the arrays of `graph_inputs` to the head's output. It is traced, so any family is covered."""
+
+    def __init__(self, model: TaggingModel) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(
+        self,
+        ids: Tensor,
+        positions: Tensor,
+        padded_indices: Tensor,
+        mask: Tensor,
+        packed_indices: Tensor,
+        label_positions: Tensor,
+    ) -> Tensor:
+        token_indices = torch.arange(ids.shape[0])  # the ids come packed already
+        batch = TokenBatch(ids, mask, token_indices, positions, [mask], packed_indices.flatten(), padded_indices)
+        return self.model.head(self.model.head_transform(self.model.encoder(batch, label_positions)))
+
+
+def dev_sets(tagger: Predictor, run: RunFolder | None, sources: Sequence[Source]) -> list[Corpus]:
+    """Returns the labelled data to check an export on: the sources, or else the dev sets of the tagger's run."""
+    if sources:
+        corpora = read_sources(sources, "dev", tagger.word_rules.text_rules)
+        unify_types(corpora, tagger.types)
+        return corpora
+    splits = reload_splits(run, needs_test=False) if run and not run.has_stages() else None
+    return splits.dev if splits else []
+
+
+def export(tagger: Tagger, config: dict[str, Any], out: Path, int8: bool, dev: Sequence[Corpus]) -> Report:
+    """Writes the folder `out`, unless the export fails its check. Returns what the check found."""
+    if tagger.settings.head not in DECODERS:
+        raise UserError(f"the {tagger.settings.head} head has no decoder in DECODERS, so it cannot be exported")
+    for package in PACKAGES.split():
+        import_extra(package, "ner export", PACKAGES)
+    documents = [document for corpus in dev for document in corpus.documents]
+    sentences = [
+        part for document in documents or read_corpus(Source("sample")).documents for part in by_sentence(document)
+    ]
+    sample = list(map(tagger.word_rules.apply, sentences[:: max(len(sentences) // CHECKED_SENTENCES, 1)]))
+
+    with replacing_folder(out) as folder:
+        note("tracing the model")
+        _write(tagger, config, folder, _trace(tagger), "fp32")
+        report: Report = {"out": str(out), "weights": "int8" if int8 else "fp32", "sentences": len(sample)}
+        report["difference"] = _largest_difference(tagger, _load(folder), sample)
+        if not report["difference"] <= LARGEST_DIFFERENCE:
+            raise UserError(f"the export's scores differ from the original's by {report['difference']:.2g}")
+        if int8:
+            note("quantising")
+            _write(tagger, config, folder, _quantise(folder / runtime.GRAPH_FILE), "int8")
+        report |= _compare_entities(tagger, _load(folder), sample)
+        if int8 and dev:
+            note("scoring the original and the export on dev")
+            report["dev_f1"] = {"original": _f1(tagger, dev), "export": _f1(_load(folder), dev)}
+    return report
+
+
+def _trace(tagger: Tagger) -> Any:
+    # No two sizes are equal, and none is 1, since the tracer would take that for a rule.
+    opening = tagger.pretrained.subwords.opening
+    windows = [Window([opening] * length, np.arange(1, 3)) for length in (7, 5, 4)]
+    inputs = {name: torch.from_numpy(array) for name, array in graph_inputs(windows).items()}
+    shapes = {name: dict.fromkeys(range(tensor.ndim), torch.export.Dim.DYNAMIC) for name, tensor in inputs.items()}
+    with _quiet(), torch.no_grad():
+        program = torch.onnx.export(
+            Graph(tagger.model).eval(),
+            kwargs=inputs,
+            dynamic_shapes=shapes,
+            output_names=["scores"],
+            opset_version=OPSET,
+            dynamo=True,
+            verbose=False,
+        )
+    assert program is not None
+    # The tracer notes each node's place in the source, with this machine's paths.
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()
+    return program.model_proto
+
+
+def _quantise(path: Path) -> Any:
+    """Gives the encoder's matrices 8-bit weights. Their inputs are scaled to 8 bits as each batch runs."""
+    import onnx
+    from onnxruntime.quantization import QuantType, quantize_dynamic
+
+    model = onnx.load(path)
+    in_head = [node.name for node in model.graph.node if any(".head." in name for name in node.input)]
+    del model.graph.value_info[:]  # the quantiser transposes weights, and would trip over their old shapes
+    with _quiet(), tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        quantised = Path(scratch, path.name)
+        quantize_dynamic(
+            model,
+            quantised,
+            op_types_to_quantize=["MatMul"],
+            nodes_to_exclude=[*in_head, *(f"{name}_MatMul" for name in in_head)],
+            per_channel=True,
+            reduce_range=True,  # to 7 bits, since without VNNI the sum of two products of 8 bits overflows
+            weight_type=QuantType.QInt8,
+            use_external_data_format=True,
+        )
+        return onnx.load(quantised)
+
+
+def _write(tagger: Tagger, config: dict[str, Any], folder: Path, model: Any, weights: str) -> None:
+    import onnx
+
+    (folder / runtime.WEIGHTS_FILE).write_bytes(b"")  # onnx appends to it
+    onnx.external_data_helper.convert_model_to_external_data(model, location=runtime.WEIGHTS_FILE)
+    onnx.save(model, folder / runtime.GRAPH_FILE)
+    save_file(tagger.decoder().weights, folder / runtime.DECODER_FILE)
+    tagger.pretrained.subwords.save(folder, tagger.pretrained.max_length)
+    write_json(folder / "config.json", {key: value for key, value in config.items() if key != "_name_or_path"})
+    description = {
+        "format": runtime.FORMAT,
+        "weights": weights,
+        "labels": tagger.labels,
+        "may_be_iob1": tagger.may_be_iob1,
+        "crc32": {name: runtime.crc32_of(folder / name) for name in runtime.CHECKED_FILES},
+    }
+    write_json(folder / "ner.json", settings_of(tagger) | {"export": description})
+
+
+def _load(folder: Path) -> ExportedTagger:
+    return ExportedTagger(CheckpointFiles(str(folder)), LoadOptions())
+
+
+def _largest_difference(original: Predictor, export: Predictor, sample: Sequence[Document]) -> float:
+    expected, found = (np.concatenate(list(tagger.sentence_scores(sample))) for tagger in (original, export))
+    return float(np.abs(expected - found).max() / np.abs(expected).max())
+
+
+def _compare_entities(original: Predictor, export: Predictor, sample: Sequence[Document]) -> Report:
+    """Counts the sentences whose entities differ from the original's, and those that differ when tagged alone."""
+    expected = [document.spans for document in original.run(sample).documents]
+    in_batches = [document.spans for document in export.run(sample).documents]
+    alone = [export.run([document]).documents[0].spans for document in sample]
+    return {
+        "changed": sum(map(list.__ne__, expected, in_batches)),
+        "changed_by_batch": sum(map(list.__ne__, alone, in_batches)),
+    }
+
+
+def _f1(tagger: Predictor, dev: Sequence[Corpus]) -> float:
+    return f1_of(pooled([run_tagger(tagger, corpus, World()).passages for corpus in dev]))
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Hides the exporter's remarks on its own internals. The check afterwards says whether the export is sound."""
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+def format_export(report: dict[str, Any]) -> str:
+    """Say how closely an export follows its original."""
+    checked = f"of {report['sentences']:,} sentences"
+    lines = [
+        f"wrote {report['out']}, in {report['weights']}",
+        f"{report['changed']} {checked} get other entities than from the original",
+        f"{report['changed_by_batch']} {checked} get other entities alone than in a batch",
+    ]
+    if f1 := report.get("dev_f1"):
+        change = f"{100 * (f1['export'] - f1['original']):+.2f}"
+        lines.append(f"dev F1 is {percent(f1['export'])}, and the original's {percent(f1['original'])} ({change})")
+    return for_terminal("\n".join(lines))

@@ -1,0 +1,1 @@
+"""Named-entity tagging. Start at train.py."""

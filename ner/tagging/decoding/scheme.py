@@ -1,0 +1,106 @@
+"""What heads that predict a tag for each word share: spans to targets, the valid tag sequences, and tags to spans."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from ner.tagging.examples import Gold
+from ner.text.document import Span
+from ner.text.tags import spans_to_tags, split_tag, tags_to_spans
+
+
+def labels_for(types: Iterable[str]) -> list[str]:
+    """Returns the IOB2 tags of these types, with O first."""
+    return ["O", *(f"{role}-{name}" for name in types for role in "BI")]
+
+
+class TagScheme:
+    """A list of tags, and the rules for which may follow which. A tagger from elsewhere may use IO or BIOES."""
+
+    def __init__(self, labels: list[str]) -> None:
+        self.labels = labels
+        self.index_of = {label: index for index, label in enumerate(labels)}
+        tags = [split_tag(label) for label in labels]
+        self.types = [name for _, name in tags]
+        self.indices_by_type = defaultdict(list)
+        for index, name in enumerate(self.types):
+            self.indices_by_type[name].append(index)
+
+        # A rule binds only where the labels can meet it: IO has no B- to open an entity, and IOB2 no E- to close one.
+        present = set(tags)
+        self.may_start = np.array([not (role in "IE" and ("B", name) in present) for role, name in tags])
+        self.may_end = np.array([not (role in "BI" and {("E", name), ("S", name)} <= present) for role, name in tags])
+
+        # A tag may follow another if that may end an entity and this may start one, or if it continues the other.
+        open_tags = defaultdict(list)
+        for index, (role, name) in enumerate(tags):
+            if role in "BI":
+                open_tags[name].append(index)
+        continued = [open_tags[name] if role in "IE" else [] for role, name in tags]
+        # [labels, 2 as a rule]: the tags that each one continues, filled up with len(labels) for "none".
+        self.continues = np.full((len(labels), max(1, *map(len, continued))), len(labels))
+        for row, indices in zip(self.continues, continued, strict=True):
+            row[: len(indices)] = indices
+
+    def may_follow(self, previous: np.ndarray, following: np.ndarray) -> np.ndarray:
+        """Tells for each pair of tag indices whether the second may come after the first. The two broadcast."""
+        continues = (self.continues[following] == previous[..., None]).any(axis=-1)
+        return continues | (self.may_end[previous] & self.may_start[following])
+
+    def allowed_tags(self, batch: Sequence[Gold]) -> np.ndarray:
+        """Returns [positions, labels], true for the tags that agree with the gold.
+
+        That is one tag, except that an O also allows every type that its sentence was not annotated for. Where spans
+        nest or overlap, the longest wins.
+        """
+        tags = [self.index_of[tag] for gold in batch for tag in spans_to_tags(gold.spans, gold.length)]
+        allowed = np.array(tags)[:, None] == np.arange(len(self.labels))
+        start = 0
+        for gold in batch:
+            if gold.annotated is not None:
+                rows = allowed[start : start + gold.length]
+                rows[rows[:, self.index_of["O"]].copy()] = [name not in gold.annotated for name in self.types]
+            start += gold.length
+        return allowed
+
+    def best_valid_path(self, scores: np.ndarray) -> np.ndarray:
+        """Returns the valid sequence of tags with the highest sum of `scores`, [words, labels] -> [words].
+
+        This is Viterbi's algorithm. Each tag has only a few kinds of predecessor, so its cost is linear in the labels.
+        """
+        path = scores.argmax(axis=1)
+        if self.may_start[path[0]] and self.may_end[path[-1]] and self.may_follow(path[:-1], path[1:]).all():
+            return path
+
+        num_labels = len(self.labels)
+        rows = np.arange(num_labels)
+        best = np.full(num_labels + 1, -np.inf)  # the score of the best path to each tag, and to "none"
+        best[:-1] = np.where(self.may_start, scores[0], -np.inf)
+        # Each tag's predecessors: in column 0 the best tag that may end an entity, and then those that it continues.
+        predecessors = np.column_stack([np.full(num_labels, num_labels), self.continues])
+        came_from = np.zeros(scores.shape, dtype=np.int32)
+        for word in range(1, len(scores)):
+            predecessors[self.may_start, 0] = np.where(self.may_end, best[:-1], -np.inf).argmax()
+            came_from[word] = predecessors[rows, best[predecessors].argmax(axis=1)]
+            best[:-1] = best[came_from[word]] + scores[word]
+
+        path[-1] = np.where(self.may_end, best[:-1], -np.inf).argmax()
+        for word in range(len(scores) - 1, 0, -1):
+            path[word - 1] = came_from[word, path[word]]
+        return path
+
+    def spans_of(self, path: np.ndarray) -> list[Span]:
+        return tags_to_spans([self.labels[index] for index in path])
+
+    def tags_of(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the indices of a type's tags, and for each pair of them whether the second continues the first."""
+        tags = np.array(self.indices_by_type[name])
+        return tags, (self.continues[tags] == tags[:, None, None]).any(axis=-1)
+
+
+@lru_cache(maxsize=8)
+def scheme_of(labels: tuple[str, ...]) -> TagScheme:
+    """Returns a shared scheme, since making one takes longer than decoding a sentence."""
+    return TagScheme(list(labels))

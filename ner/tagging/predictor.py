@@ -1,0 +1,236 @@
+"""All of tagging but the network: from texts to words, and from scores to entities. It never imports torch."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby, islice
+from numbers import Real
+from typing import Any, NamedTuple, overload
+
+import numpy as np
+
+from ner.config.sections import TaggingConfig
+from ner.data.corpora import read_corpus, warn_of_oddities
+from ner.data.formats.memory import InMemory, is_table
+from ner.data.source import Source
+from ner.data.to_record import SCORE_DIGITS, to_record
+from ner.encoder.files import CheckpointFiles
+from ner.messages import UserError, counted, warn
+from ner.report.notebook import Record, Records
+from ner.scoring.calibration import Calibration
+from ner.tagging.decoding.decoder import Decoder, types_of
+from ner.tagging.decoding.scheme import TagScheme
+from ner.tagging.examples import Example
+from ner.text.compounds import join_compounds, with_text_rules
+from ner.text.document import TEXT_RULES, Document, Sentence, Span, in_buffers
+from ner.text.span_limits import Reach, count_beyond_tags
+from ner.text.splitter import split_text
+from ner.text.tags import spans_to_tags, tags_to_spans
+from ner.text.units import split_words
+
+RECORDS_AT_ONCE = 1000
+CHUNK_POSITIONS = 2**15  # hidden states that are held at once, however long a document is
+LEAST_SHARE_OF_B = 0.25  # an IOB2 tagger opens more of its entities with B- than this
+
+
+@dataclass(frozen=True)
+class WordRules:
+    """How a model's training data was divided into words. Raw text is divided in the same way for it."""
+
+    text_rules: int = TEXT_RULES  # the version of the splitter
+    joins_compounds: bool = False  # whether "Jean-Paul" is one word
+    units: tuple[str, ...] = ()  # where words are divided, if entities end inside them; see data/units.py
+
+    def apply(self, document: Document) -> Document:
+        document = with_text_rules(document, self.text_rules)
+        return split_words(join_compounds(document) if self.joins_compounds else document, self.units)
+
+    def with_units(self, more: Sequence[str]) -> "WordRules":
+        return replace(self, units=tuple(dict.fromkeys([*self.units, *more])))
+
+
+class Predictions(NamedTuple):
+    documents: list[Document]
+    loss_sum: float  # of the gold, if that was asked for
+    loss_count: int
+
+
+class Predictor(ABC):
+    """A tagger as its user sees it. `Tagger` runs the network in torch, and `ExportedTagger` in ONNX Runtime."""
+
+    loaded_from: CheckpointFiles  # set by `tasks.load`
+    finds_relations = False
+    finds_facts = False
+    symmetric: Sequence[str] = ()  # relations whose direction does not count
+
+    def __init__(self, labels: list[str], settings: TaggingConfig, word_rules: WordRules, max_length: int) -> None:
+        self.labels = labels
+        self.types = sorted(types_of(labels))
+        self.settings = settings
+        self.word_rules = word_rules
+        self.max_length = max_length
+        self.context = min(settings.context, max_length)
+        self.may_be_iob1 = False  # set for taggers that were trained elsewhere
+        self.calibration = Calibration()  # fitted on dev at each evaluation
+
+    @property
+    @abstractmethod
+    def reach(self) -> Reach: ...
+
+    @abstractmethod
+    def decoder(self) -> Decoder: ...
+
+    @abstractmethod
+    def sentence_scores(self, documents: Sequence[Document]) -> Iterator[np.ndarray]:
+        """Yields the head's output for each sentence that has words, [words, the head's width]."""
+
+    @abstractmethod
+    def run(self, documents: Sequence[Document], with_loss: bool = False) -> Predictions:
+        """Tags documents that are in this model's words."""
+
+    @overload
+    def predict(self, texts: str, *, min_confidence: float = 0.0) -> Record: ...
+    @overload
+    def predict(self, texts: Iterable[Any], *, min_confidence: float = 0.0) -> Records: ...
+    def predict(self, texts: str | Iterable[Any], *, min_confidence: float = 0.0) -> Record | Records:
+        """Finds the entities in each raw text, record, document or row of a table. One string gives one record."""
+        records = Records(self.stream(texts, min_confidence=min_confidence))
+        return records[0] if isinstance(texts, str) else records
+
+    def stream(self, texts: str | Iterable[Any], *, min_confidence: float = 0.0) -> Iterator[Record]:
+        """Does what `predict` does, but lazily: it holds a bounded number of texts at a time."""
+        check_confidence(min_confidence)
+        items = () if is_table(texts) else numbered(texts)
+        documents = _read_unlabelled(texts) if is_table(texts) else self._documents_of(items)
+        return (Record(to_record(document)) for document in self.annotate(documents, min_confidence))
+
+    def _documents_of(self, items: Iterable[tuple[int, Any]]) -> Iterator[Document]:
+        for are_records, run in groupby(items, lambda item: isinstance(item[1], Mapping | Document)):
+            if not are_records:
+                yield from (self.split(text, f"texts[{index}]") for index, text in run)
+            while are_records and (records := [record for _, record in islice(run, RECORDS_AT_ONCE)]):
+                yield from _read_unlabelled(records)
+
+    def tag(self, sentences: Iterable[Sequence[str]], *, min_confidence: float = 0.0) -> list[list[str]]:
+        """Returns an IOB2 tag for every word of every sentence."""
+        check_confidence(min_confidence)
+        documents = []
+        for index, sentence in numbered(sentences):
+            words = list(sentence) if _is_listlike(sentence) else [None]
+            if not all(isinstance(word, str) for word in words):
+                raise UserError(
+                    f"sentences[{index}] is {sentence!r:.60}, but tag() takes lists of words, such as "
+                    "[['Ada', 'sang']]; predict() takes raw text"
+                )
+            documents.append(Document([Sentence(words)]))  # type: ignore[arg-type]
+        tagged = [document.sentences[0] for document in self.annotate(documents, min_confidence)]
+        if left_out := count_beyond_tags(tagged):
+            warn(f"tags cannot hold {counted(left_out, 'entity', 'entities')} inside others; predict() gives them all")
+        return [spans_to_tags(sentence.spans, len(sentence.words)) for sentence in tagged]
+
+    def split(self, text: object, place: str) -> Document:
+        """Divides a text that the user passed at `place` into sentences and words."""
+        if not isinstance(text, str):
+            raise UserError(f"{place} is {text!r:.60}, but should be a string; use '' for a text that is missing")
+        return split_text(text, self.word_rules.text_rules)
+
+    def annotate(self, documents: Iterable[Document], min_confidence: float = 0.0) -> Iterator[Document]:
+        """Yields copies of the documents, in order, with predicted spans in place of their own."""
+        for buffer in in_buffers(map(self.word_rules.apply, documents)):
+            for document in self.run(buffer).documents:
+                yield confident_part(document, min_confidence) if min_confidence else document
+
+    def decode(self, sentences: Sequence[Sentence], scores: list[np.ndarray]) -> list[Sentence]:
+        """Returns copies of the sentences with the entities that the head's scores give."""
+        if self.may_be_iob1 and self.settings.decoding == "viterbi":
+            self._warn_of_iob1(scores)
+        return list(map(self.with_entities, sentences, map(self.decoder().decode, scores)))
+
+    def with_entities(self, sentence: Sentence, entities: list[tuple[Span, float]]) -> Sentence:
+        """Returns a copy of a sentence with the head's entities, and with their probabilities calibrated."""
+        entities = sorted(entities)
+        spans = [span for span, _ in entities]
+        confidences = [round(self.calibration(float(probability)), SCORE_DIGITS) for _, probability in entities]
+        return Sentence(sentence.words, spans, sentence.offsets, confidences, line=sentence.line)
+
+    def with_predictions(self, documents: Sequence[Document], sentences: Iterable[Sentence]) -> list[Document]:
+        """Returns the documents with these `sentences` in the places of those that have words."""
+        remaining = iter(sentences)
+        predicted = []
+        for document in documents:
+            own = [next(remaining) if old.words else replace(old, spans=[], relations=[]) for old in document.sentences]
+            fields = document.fields
+            if document.relations:  # they point into the input's entities, and would be read as our predictions
+                fields = {"input_relations" if key == "relations" else key: value for key, value in fields.items()}
+            unlinked = replace(document, groups=None, facts=None, supports=None)
+            predicted.append(replace(unlinked.with_sentences(own), linked=self.finds_relations, fields=fields))
+        return predicted
+
+    def _warn_of_iob1(self, scores: list[np.ndarray]) -> None:
+        """Labels don't tell IOB1 from IOB2, and IOB2's constraints would cost an IOB1 tagger most of its entities."""
+        opening_tags = []
+        for path in (sentence.argmax(axis=1) for sentence in scores):
+            opening_tags += [path[span.start] for span in tags_to_spans([self.labels[index] for index in path])]
+        if len(opening_tags) >= 2 and TagScheme(self.labels).may_start[opening_tags].mean() < LEAST_SHARE_OF_B:
+            warn("this tagger opens its entities with I-, as in IOB1; use --decoding argmax, or many will be lost")
+            self.may_be_iob1 = False
+
+
+def by_sentence(scores: np.ndarray, sentences: Sequence[Sentence]) -> list[np.ndarray]:
+    """Divides a head's output, [words, its width], among the sentences."""
+    if np.isnan(scores).any():
+        remedy = "its weights are damaged, train.lr was too high, or it needs precision fp32"
+        raise UserError(f"the model's output is non-finite: {remedy}")
+    return np.split(scores, np.cumsum([len(sentence.words) for sentence in sentences[:-1]], dtype=int))
+
+
+def _read_unlabelled(table: Any) -> list[Document]:
+    corpus = read_corpus(Source(InMemory(table)), labelled=False)
+    warn_of_oddities(corpus, as_gold=False)
+    return corpus.documents
+
+
+def numbered(items: Any) -> Iterable[tuple[int, Any]]:
+    """Numbers what the user passed for a list. One string is a list of one, and a table or a mapping is refused."""
+    if isinstance(items, str):
+        return [(0, items)]
+    if not _is_listlike(items):
+        raise UserError(f"expected a list, not a {type(items).__name__}; of a table, pass one column, as table['text']")
+    return enumerate(items)
+
+
+def _is_listlike(value: object) -> bool:
+    """Tells whether iterating gives the items. A mapping would give its keys, and a DataFrame its column names."""
+    return isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping) and not is_table(value)
+
+
+def in_chunks(examples: list[Example]) -> Iterator[list[Example]]:
+    chunk: list[Example] = []
+    positions = 0
+    for example in examples:
+        if chunk and positions + example.positions > CHUNK_POSITIONS:
+            yield chunk
+            chunk = []
+            positions = 0
+        chunk.append(example)
+        positions += example.positions
+    if chunk:
+        yield chunk
+
+
+def check_confidence(value: Any) -> None:
+    if not (isinstance(value, Real) and 0 <= float(value) <= 1):
+        raise UserError(f"the least confidence should be from 0 to 1, not {value!r}")
+
+
+def confident_part(document: Document, min_confidence: float) -> Document:
+    """Returns a tagged document without its less confident entities, and without any relation that they were in."""
+    sentences = []
+    for sentence in document.sentences:
+        entities = zip(sentence.spans, sentence.confidences or [], strict=True)
+        kept = {span: confidence for span, confidence in entities if confidence >= min_confidence}
+        relations = zip(sentence.relations, sentence.relation_confidences or [], strict=True)
+        linked = {relation: value for relation, value in relations if relation.head in kept and relation.tail in kept}
+        sentence = replace(sentence, spans=list(kept), confidences=list(kept.values()))
+        sentences.append(replace(sentence, relations=list(linked), relation_confidences=list(linked.values())))
+    return document.with_sentences(sentences)

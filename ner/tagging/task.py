@@ -1,0 +1,74 @@
+"""The tagging task's record, with the plain recipe. The other ways to train a tagger are in ner/methods."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from ner.config.loading import changed_sections
+from ner.config.sections import Config
+from ner.encoder.files import CheckpointFiles
+from ner.report.card import model_card
+from ner.runs.comparison import CompareRequest, System
+from ner.runs.folder import Results
+from ner.runs.sweep import Headlines
+from ner.runs.task import EvaluateRequest, Recipe, Report, Task
+from ner.scoring.compare import compare as compare_passages
+from ner.scoring.passages import Passage
+from ner.scoring.predictions import read_passages
+from ner.scoring.relations import has_relations, undirected
+from ner.tagging.checkpoint import load_tagger
+from ner.tagging.decoding.decoder import types_of
+from ner.tagging.evaluate import evaluate_tagger
+from ner.tagging.train import check_config, load_data, summarise, train
+
+
+def is_plain(config: Config) -> bool:
+    """Tells whether a config asks for nothing that only another recipe can do."""
+    return not config.data.folds and changed_sections(config) <= {"tagging", "augment"}
+
+
+def evaluate(request: EvaluateRequest) -> tuple[list[Report], str]:
+    return evaluate_tagger(request, request.loaded or load_tagger(request.files, request.load_options))
+
+
+def headlines(results: Results) -> Headlines:
+    tests = {name: report["micro"]["f1"] for name, report in results["test"].items()}
+    dev = results.get("out_of_fold") or results["dev"]
+    return Headlines(dev and dev["micro"]["f1"], tests)
+
+
+def card(results: Results, files: CheckpointFiles) -> str:
+    types = sorted(types_of(list(files.config["id2label"].values())))
+    is_plain = files.ner_json.get("tagging", {}).get("head", "softmax") == "softmax" and files.task == "tagging"
+    return model_card(results, types, loads_in_transformers=is_plain)
+
+
+def compare(request: CompareRequest) -> list[Report]:
+    """Compares entities on each test set, and relations too if every system has them."""
+
+    def read(system: System, test_set: str) -> list[Passage]:
+        gold = replace(request.options, path=request.gold) if request.gold and not system.run else None
+        passages = read_passages(replace(request.options, path=str(system.file_for(test_set))), gold)
+        return undirected(passages, request.symmetric, check=True)
+
+    comparisons = []
+    for test_set in request.test_sets:
+        a = [read(system, test_set) for system in request.a]
+        b = [read(system, test_set) for system in request.b]
+        name = test_set or Path(request.gold or request.a[0].path).stem
+        comparisons.append({"name": name, "of": "entities"} | compare_passages(a, b))
+        if all(map(has_relations, (*a, *b))):
+            comparisons.append({"name": name, "of": "relations"} | compare_passages(a, b, of_relations=True))
+    return comparisons
+
+
+PLAIN = Recipe(applies=is_plain, check_config=check_config, load_data=load_data, train=train, summarise=summarise)
+TASK = Task(
+    sections=("tagging", "augment", "teacher", "continual"),
+    command="predict",
+    recipes=(PLAIN,),
+    load=load_tagger,
+    evaluate=evaluate,
+    headlines=headlines,
+    compare=compare,
+    model_card=card,
+)

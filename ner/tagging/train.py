@@ -1,0 +1,126 @@
+"""The plain tagging recipe: fine-tune an encoder with a head on labelled sentences, then score each test set once."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from functools import partial
+
+import torch
+from torch import nn
+
+from ner.config.sections import AugmentConfig, Config
+from ner.messages import counted, note, warn
+from ner.report.terminal import f1_with_interval, format_scores
+from ner.runs.folder import Results
+from ner.runs.run import Run
+from ner.runs.splits import Splits, load_splits
+from ner.runs.task import LoadOptions
+from ner.tagging.augment import Augmenter
+from ner.tagging.checkpoint import load_tagger, save_tagger, start_tagger
+from ner.tagging.decoding.scheme import labels_for
+from ner.tagging.evaluate import warn_if_no_context, warn_of_unknown_gold
+from ner.tagging.examples import count_long_sentences
+from ner.tagging.heads import check_head, with_head_lr
+from ner.tagging.predictor import WordRules
+from ner.tagging.tagger import Tagger
+from ner.tagging.validation import score_test_sets, validator
+from ner.text.compounds import keeps_compounds
+from ner.text.document import Document
+from ner.text.span_limits import FLAT, MUCH_OVERLAP, count_overlapping
+from ner.text.units import describe_units, learn_units
+from ner.training.state import Progress
+
+FEW_DEV_ENTITIES = 100  # with fewer, the interval of an F1 near 70 is over 15 points wide
+
+
+def check_config(config: Config) -> Config:
+    check_head(config.tagging)
+    return replace(config, train=with_head_lr(config.train, config.tagging.head))
+
+
+def load_data(config: Config, text_rules: int) -> Splits:
+    return load_splits(config.data, text_rules)
+
+
+def train(run: Run, splits: Splits, types: Collection[str] = ()) -> Results:
+    tagger = new_tagger(run, splits, types or types_in(splits.train))
+    progress = fit_tagger(run, tagger, splits, splits.train, tagger.model)
+    return run.finish(progress, final_scores(run, splits, progress))
+
+
+def fit_tagger(run: Run, tagger: Tagger, splits: Splits, documents: Sequence[Document], model: nn.Module) -> Progress:
+    """Trains on the documents. `model` is the tagger's own, or a view of it that has another loss."""
+    examples = tagger.examples(documents)
+    settings = run.config.augment
+    augmenter = Augmenter(tagger, examples, settings) if settings != AugmentConfig() else None
+    return run.fit(
+        model,
+        run.batches(examples, tagger.collate, augmenter),
+        tagger.hidden_size,
+        validate=validator(run, tagger, splits),
+        save=partial(save_tagger, tagger),
+    )
+
+
+def final_scores(run: Run, splits: Splits, progress: Progress) -> Results:
+    """Scores the test sets with the best checkpoint, as it is on disk."""
+    best = load_tagger(run.best_checkpoint(), LoadOptions.on(run.hardware))
+    sentences = sum(len(document.sentences) for document in splits.train)
+    return {"test": score_test_sets(run, best, splits, progress.best_step), "train_sentences": sentences}
+
+
+def new_tagger(run: Run, splits: Splits, types: Collection[str]) -> Tagger:
+    """Puts a new head for these types on the run's encoder."""
+    config = run.config
+    torch.manual_seed(config.seed)
+    word_rules = WordRules(run.text_rules, keeps_compounds(splits.train), learn_units(splits.train))
+    labels = labels_for(sorted(types))
+    tagger = start_tagger(run.open_encoder(), config.encoder, config.tagging, labels, word_rules, run.hardware)
+    tagger.widen_reach(splits.train)
+    describe(config.encoder.name, tagger, splits.train)
+    for corpus in (*splits.dev, *splits.test):
+        warn_of_unknown_gold(tagger, corpus)
+        warn_if_no_context(tagger, corpus.documents, corpus.where)
+    dev_entities = sum(len(document.spans) for corpus in splits.dev for document in corpus.documents)
+    if splits.dev and dev_entities < FEW_DEV_ENTITIES and all(corpus.labelled for corpus in splits.dev):
+        entities = counted(dev_entities, "entity", "entities")
+        remedy = "" if config.data.folds or config.task != "tagging" else "; data.folds: 5 gives a fairer score"
+        warn(f"dev has only {entities}, so its best score owes much to luck, and is likely to flatter{remedy}")
+    return tagger
+
+
+def types_in(documents: Sequence[Document]) -> set[str]:
+    return {span.label for document in documents for sentence in document.sentences for span in sentence.spans}
+
+
+def describe(name: str, tagger: Tagger, documents: Sequence[Document]) -> None:
+    """Tells the user the size of the model, and whether any training sentence is too long for it."""
+    total = sum(weight.numel() for weight in tagger.model.parameters())
+    frozen = sum(weight.numel() for weight in tagger.model.parameters() if not weight.requires_grad)
+    layers = counted(tagger.model.encoder.config.num_layers, "layer")
+    note(f"encoder: {name}, {layers}, {total / 1e6:.1f}M weights, {frozen / total:.1%} frozen")
+    if units := tagger.word_rules.units:
+        note(f"entities start or end inside words, so the tagger reads {describe_units(units)}")
+    documents = tagger.in_units(documents)
+    describe_reach(tagger, documents)
+    warn_if_no_context(tagger, documents, "the training data")
+    if too_long := count_long_sentences(documents, tagger.pretrained):
+        sentences = counted(too_long, "sentence")
+        note(f"{sentences} of over {tagger.pretrained.max_length} subwords: cut between entities for training")
+
+
+def describe_reach(tagger: Tagger, documents: Sequence[Document]) -> None:
+    """Tells the user what a span head will predict, or that their data calls for one."""
+    reach = tagger.reach
+    if reach != FLAT:
+        kinds = ("nested" if reach.nested else "flat") + (", several types to a span" if reach.multi_type else "")
+        note(f"spans: {kinds}, and up to {counted(reach.max_width or 1, 'word')} wide, as in the training data")
+    elif (overlapping := count_overlapping(documents)) > MUCH_OVERLAP * sum(len(item.spans) for item in documents):
+        entities = counted(overlapping, "training entity lies", "training entities lie")
+        warn(f"{entities} inside others, where this head cannot learn them; use tagging.head: spans")
+
+
+def summarise(results: Results) -> str:
+    tables = [format_scores(report, confusion=False) for report in results["test"].values()]
+    if not results["dev"]:
+        return "\n".join([*tables, f"trained for {results['steps']:,} steps, with no dev set"])
+    return "\n".join([*tables, f"best dev F1 {f1_with_interval(results['dev'])}, at step {results['best_step']}"])

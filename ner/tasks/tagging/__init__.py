@@ -1,1 +1,0 @@
-"""Named-entity tagging. Start at recipe.py."""

@@ -1,0 +1,66 @@
+"""Project a document's character spans onto its words, which are what a model reads."""
+
+from bisect import bisect_left, bisect_right
+from dataclasses import replace
+from itertools import accumulate
+
+from ner.text.document import Document, Relation, Span, without_overlaps
+from ner.text.splitter import split_text
+
+
+def project_onto_words(document: Document) -> None:
+    """Give each sentence its share of the document's entities: widened to whole words, and cut at sentence breaks.
+
+    Nested spans are all kept. A sentence also gets the relations whose two ends lie wholly within it.
+    """
+    sentences = document.sentences
+    for sentence in sentences:
+        sentence.spans = []
+        sentence.relations = []
+    if not document.entities:
+        return
+
+    # Words are counted through the whole document until the spans are cut.
+    word_starts = [start for sentence in sentences for start, _ in sentence.offsets or []]
+    word_ends = [end for sentence in sentences for _, end in sentence.offsets or []]
+    first_words = [0, *accumulate(len(sentence.words) for sentence in sentences)]
+    widened = {
+        entity: Span(bisect_right(word_ends, entity.start), bisect_left(word_starts, entity.end), entity.label)
+        for entity in document.entities
+    }
+    spans = sorted({span for span in widened.values() if span.start < span.end})
+    if document.text_rules == 1:
+        # Runs under these rules were trained on the flattened spans, and their fingerprints are of those.
+        spans = without_overlaps(spans)
+
+    uncut: dict[Span | None, tuple[int, Span]] = {}  # a span's sentence, and the span as that sentence counts it
+    for span in spans:
+        touched = range(bisect_right(first_words, span.start) - 1, bisect_left(first_words, span.end))
+        for index in touched:
+            first = first_words[index]
+            piece = Span(max(span.start, first) - first, min(span.end, first_words[index + 1]) - first, span.label)
+            sentences[index].spans.append(piece)
+            if len(touched) == 1:
+                uncut[span] = (index, piece)
+    for sentence in sentences:
+        sentence.spans = sorted(set(sentence.spans))
+
+    for relation in document.relations:
+        head = uncut.get(widened.get(relation.head))
+        tail = uncut.get(widened.get(relation.tail))
+        if head and tail and head[0] == tail[0]:
+            sentences[head[0]].relations.append(Relation(head[1], tail[1], relation.label))
+
+
+def with_text_rules(document: Document, text_rules: int) -> Document:
+    """Return the document under other text rules. Raw text is split again, and its spans are projected again."""
+    if document.text_rules == text_rules:
+        return document
+    if document.text is None:
+        return replace(document, text_rules=text_rules)
+    sentences = split_text(document.text, text_rules).sentences
+    for sentence in sentences:
+        sentence.line = document.line
+    split_again = replace(document, sentences=sentences, text_rules=text_rules)
+    project_onto_words(split_again)
+    return split_again
