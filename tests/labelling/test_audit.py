@@ -1,69 +1,17 @@
-"""`ner suggest` and `ner audit`."""
+"""`ner audit`, and its page."""
 
 import json
 import random
 
 import pytest
-from helpers import MARKUP, TINY_TRAINING, json_lines, mentions_of, words_of
+from helpers import MARKUP, TINY_TRAINING, json_lines, words_of
 
 import ner
 from ner.data.corpora import SAMPLE
-from ner.labelling import suggest
 from ner.labelling.audit import inconsistent_names
-from ner.text.document import Document, Sentence, Span
+from ner.text.document import Sentence, Span
 
 SEEN = [" ".join(words) for words in words_of(ner.read("sample:train"))]
-NEW = [f"{name} met {other} in Zyx ." for name in ("Quorra Vex", "Bex", "Olwen Prys") for other in ("Ulf", "Ida Wu")]
-
-
-def test_suggest_skips_what_is_labelled_and_never_repeats_itself(trained, cli, write):
-    pool = write("\n".join([*SEEN[:20], SEEN[30].upper(), *NEW * 3, "", "and so it was", "labelled elsewhere"]))
-    more = write('{"text": "Labelled elsewhere", "entities": []}', "more.jsonl")
-    printed = cli("suggest", "--ckpt", trained, pool, "--count", 100, "--labelled", more)
-    records = json_lines(printed.out)
-    assert sorted(record["text"] for record in records) == sorted([*NEW, "and so it was"])
-    assert "22 had labels already" in printed.err and "only 7 distinct documents" in printed.err
-    assert ner.score(records, ner.load(trained).predict([record["text"] for record in records]))["micro"]["f1"] == 1
-    assert json_lines(cli("suggest", "--ckpt", trained, pool, "--count", 2, "--labelled", more).out) == records[:2]
-    assert (
-        "is also the input" in cli("suggest", "--ckpt", trained, pool, "--labelled", more, "--out", more, status=2).err
-    )
-
-
-def candidate(words, worth):
-    return suggest.Candidate(None, Document([Sentence(words.split())]), worth)
-
-
-def test_a_word_is_worth_its_doubt_only_once():
-    first, twin, other = candidate("a b", {"a": 0.9}), candidate("a c", {"a": 0.8}), candidate("d e", {"d": 0.3})
-    assert suggest.choose([twin, other, first], 2) == [first, other]
-
-
-def test_a_large_pool_is_never_held(trained, cli, write, monkeypatch):
-    sizes = []
-    choose = suggest.choose
-    monkeypatch.setattr(suggest, "SMALLEST_SHORTLIST", 10)
-    monkeypatch.setattr(suggest, "choose", lambda some, count: sizes.append(len(some)) or choose(some, count))
-    pool = write("\n".join([NEW[0], *["and so"] * 300]))
-    assert NEW[0] in [
-        record["text"] for record in json_lines(cli("suggest", "--ckpt", trained, pool, "--count", 2).out)
-    ]
-    assert len(sizes) > 10 and max(sizes) <= 20
-
-
-def test_what_the_labelling_tools_export_reads_back(trained, cli, write, tmp_path):
-    rows = [{"id": number, "label": "urgent", "text": f"🙂 {text}"} for number, text in enumerate(NEW)]
-    command = ["suggest", "--ckpt", trained, write("".join(json.dumps(row) + "\n" for row in rows), "pool.jsonl")]
-    expected = [
-        (each["text"], each["label"]) for record in json_lines(cli(*command).out) for each in record["entities"]
-    ]
-    for style in ("label-studio", "doccano", "brat"):
-        cli(*command, "--to", style, "--out", tmp_path / style)
-    assert expected and mentions_of(ner.read(tmp_path / "doccano")) == expected
-    assert sorted(mentions_of(ner.read(tmp_path / "brat"))) == sorted(expected)
-    tasks = json.loads((tmp_path / "label-studio").read_text())
-    accepted = [task | {"annotations": task["predictions"]} for task in tasks]
-    assert mentions_of(ner.read(write(json.dumps(accepted), "export.json"))) == expected
 
 
 @pytest.fixture

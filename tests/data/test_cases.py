@@ -1,14 +1,13 @@
 """Each small file in cases/ reads to its right result with no options."""
 
 import json
-from pathlib import Path
 
 import pytest
-from helpers import mentions_of
+from helpers import ROOT, mentions_of
 
 import ner
 
-CASES = Path(__file__).parent / "cases"
+CASES = ROOT / "tests/cases"
 EXPECTED = json.loads((CASES / "expected.json").read_text(encoding="utf-8"))
 
 
