@@ -20,7 +20,6 @@ from ner.tagging.heads import with_head_lr
 from ner.tagging.predictor import WordRules
 from ner.tagging.tagger import Tagger
 from ner.tagging.train import types_in
-from ner.text.document import TEXT_RULES
 from ner.training.batches import Batches
 from ner.training.distributed import World
 from ner.training.log import Log
@@ -34,11 +33,11 @@ USUAL_BATCH_SIZE = 16
 
 def prepare(config: Config, hardware: Hardware) -> tuple[Tagger, Batches, TrainConfig]:
     """Returns what `ner train` would give the loop."""
-    documents = load_splits(config.data, TEXT_RULES).train
+    documents = load_splits(config.data).train
     labels = labels_for(sorted(types_in(documents)))
     files = CheckpointFiles(config.encoder.name, config.encoder.revision)
     tagger = start_tagger(files, config.encoder, config.tagging, labels, WordRules(), hardware)
-    tagger.widen_reach(documents)
+    tagger.widen_limits(documents)
     batches = Batches(tagger.examples(documents), tagger.collate, config.train.batch_size, config.seed)
     settings = resolve(with_head_lr(config.train, config.tagging.head), batches.steps_per_epoch, tagger.hidden_size)
     return tagger, batches, settings

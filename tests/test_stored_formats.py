@@ -32,7 +32,7 @@ def test_checkpoint(checkpoint, tmp_path):
     stored = {"format": 1, "task": "tagging", "max_length": 30, "joins_compounds": True, "tagging": settings}
     (folder / "ner.json").write_text(json.dumps(stored))
     tagger = ner.load(folder, precision="fp32")
-    assert (tagger.pretrained.max_length, tagger.word_rules) == (30, WordRules(text_rules=1, joins_compounds=True))
+    assert (tagger.pretrained.max_length, tagger.word_rules) == (30, WordRules(joins_compounds=True))
     assert vars(tagger.settings).items() >= (settings | {"head": "softmax"}).items()
     edit_json(folder / "ner.json", format=99)
     with pytest.raises(UserError, match="format 99.*upgrade"):
@@ -122,7 +122,7 @@ def test_continual_state(write, tmp_path):
     save_file({"classifier.bias": torch.ones(3)}, tmp_path / "stages/1/fisher.safetensors")
     carry = load_state(RunFolder(tmp_path))
     words = [Sentence(["Ada"], [Span(0, 1, "PER")], [(0, 3)])]
-    assert carry.memory == [Document(words, "Ada", [Span(0, 3, "PER")], annotated=frozenset(["PER"]), text_rules=1)]
+    assert carry.memory == [Document(words, "Ada", [Span(0, 3, "PER")], annotated=frozenset(["PER"]))]
     assert identities(carry.memory[0]) == carry.trained and carry.fisher["head.classifier.bias"].sum() == 3
     assert carry.tests[0].source.types == ("PER",) and summarise_stages(carry.stages, ["news"])["matrix"] == [[0.5]]
 

@@ -14,7 +14,7 @@ from ner.data.paths import read_path
 from ner.data.selection import join_sentences, take_part, take_sample
 from ner.data.source import CUTS_A_WORD, Corpus, Oddity, Source, option, standard_split
 from ner.messages import UserError, counted, note, suggest, warn
-from ner.text.document import TEXT_RULES, Document, Mention, Relation, Span, collector_paused, is_flat, without_overlaps
+from ner.text.document import Document, Mention, Relation, Span, collector_paused, is_flat, without_overlaps
 from ner.text.projection import project_onto_words
 from ner.text.span_limits import count_overlapping, count_unreachable
 from ner.text.tags import usual_spellings
@@ -59,7 +59,6 @@ def read_corpus(
     source: Source,
     role: str | None = None,
     labelled: bool = True,
-    text_rules: int = TEXT_RULES,
     known_types: Collection[str] = (),
 ) -> Corpus:
     """Read a source whole.
@@ -69,7 +68,7 @@ def read_corpus(
     """
     source = with_split(source)
     check_format_option(source)
-    corpus = Corpus(source, source.name or default_name(source), source.path, labelled, text_rules=text_rules)
+    corpus = Corpus(source, source.name or default_name(source), source.path, labelled)
     if isinstance(source.path, memory.InMemory):
         corpus.where = f"the {default_name(source)}"
         corpus.documents = memory.read(source.path.content, corpus, source.split or role)
@@ -80,8 +79,6 @@ def read_corpus(
         corpus.documents = download(corpus, source.split or role)
     if source.split and not corpus.splits and source.path not in WELL_KNOWN:
         raise corpus.error(0, f"this source is not divided into splits, so it has no {source.split!r}")
-    for document in corpus.documents:
-        document.text_rules = text_rules
     apply_options(corpus, known_types)
     find_word_units(corpus)
 
@@ -221,7 +218,7 @@ def merge_near_equal_types(corpus: Corpus, known: Collection[str]) -> None:
     counts = corpus.type_counts()
     # The spelling that an option uses must survive, or the option would miss it.
     known = {*known, *(name for name in (*source.drop, *source.types) if name in counts)}
-    spellings = usual_spellings(counts, known) if corpus.text_rules > 1 else {}
+    spellings = usual_spellings(counts, known)
     changes = {name: usual for name, usual in spellings.items() if usual != name and name not in (source.rename or {})}
     for name, usual in changes.items():
         first = next(document for document in corpus.documents if any(span.label == name for span in document.spans))
@@ -235,7 +232,6 @@ def unify_types(corpora: Sequence[Corpus], known: Collection[str] = ()) -> None:
     """Respell types in place, with a warning, so that near-equal ones have one spelling in all the corpora.
 
     An exact member of `known`, such as a checkpoint's types, is never respelt, and its near-equals take its spelling.
-    Corpora under text rules 1 are respelt only to match `known`, since their runs kept such types apart.
     """
     counts: Counter[str] = Counter()
     for corpus in corpora:
@@ -245,7 +241,7 @@ def unify_types(corpora: Sequence[Corpus], known: Collection[str] = ()) -> None:
         changes = {}
         for name in corpus.type_counts():
             usual = spellings[name]
-            if usual != name and (corpus.text_rules > 1 or usual in known):
+            if usual != name:
                 changes[name] = usual
                 warn(f"{corpus.where}: the type {name!r} is read as {usual!r}")
         respell(corpus.documents, changes)

@@ -1,7 +1,4 @@
-"""Hold part of a corpus out, without letting the same text or group fall on both sides.
-
-`evaluate` draws a run's hold-outs again from its seed, so the same documents and seed must always give the same result.
-"""
+"""Hold part of a corpus out, without letting the same text or group fall on both sides."""
 
 import hashlib
 import random
@@ -141,8 +138,7 @@ def hold_out_together(
 def identities(document: Document) -> list[str]:
     """Return digests of what keeps documents on one side: first their words, and then their group if they have one."""
     words = [word for sentence in document.sentences for word in sentence.words]
-    # Continual runs under rules 1 have stored digests of the spaced words.
-    keys = [" ".join(words).casefold() if document.text_rules == 1 else sentence_key(words)]
+    keys = [sentence_key(words)]
     if GROUP in document.fields:
         keys.append(GROUP + document.fields[GROUP])
     return [hashlib.sha256(key.encode(errors="surrogatepass")).hexdigest()[:16] for key in keys]

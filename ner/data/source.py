@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from ner.messages import UserError
-from ner.text.document import TEXT_RULES, Document
+from ner.text.document import Document
 
 # Each split's usual spellings, as a word within a name.
 SPLIT_WORDS = {
@@ -96,7 +96,6 @@ class Corpus:
     word_units: tuple[str, ...] = ()  # into which training on this corpus alone would divide its words
     skipped_rows: int = 0
     unit: str = "line"  # what the file's line numbers count
-    text_rules: int = TEXT_RULES
     arrow_schema: Any = None  # of a Parquet file, whose types a table that is written from it keeps
 
     def place(self, line: int) -> str:

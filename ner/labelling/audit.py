@@ -53,14 +53,14 @@ def opinions(tagger: Predictor, documents: Sequence[Document], types: Sequence[s
                 gold = [span for span in sentence.spans if span.label in types]
                 nested = _nested_suspicion(decoder, scores, gold, suggested)
                 # What the tagger cannot judge is left as it is.
-                unjudged = set(sentence.spans) - set(decoder.reach.reachable(gold))
+                unjudged = set(sentence.spans) - set(decoder.limits.reachable(gold))
                 found.append(Opinion(document, sentence, tags, sorted({*suggested, *unjudged}), nested))
             yield found
 
 
 def _nested_suspicion(decoder: Decoder, scores: np.ndarray, gold: list[Span], suggested: list[Span]) -> float:
     inner = {span for spans in (gold, suggested) for span in set(spans) - set(without_overlaps(spans))}
-    if not (inner and (decoder.reach.nested or decoder.reach.multi_type)):
+    if not (inner and (decoder.limits.nested or decoder.limits.multi_type)):
         return -math.inf
     log_odds = [math.log((value + TINY) / (1 - value + TINY)) for value in decoder.probabilities(scores, inner)]
     return max(-value if span in gold else value for span, value in zip(inner, log_odds, strict=True))

@@ -11,7 +11,6 @@ from ner.runs.folder import Results
 from ner.runs.splits import load_splits
 from ner.runs.sweep import Cell
 from ner.storage import replacing
-from ner.text.document import TEXT_RULES
 
 
 class Point(TypedDict):
@@ -66,7 +65,7 @@ def check_cells(cells: Sequence[Cell]) -> None:
             "ner curve is for task: tagging with data.train; try ner sweep --grid data.train_fraction=0.5,1"
         )
     with silenced():
-        splits = load_splits(config.data, TEXT_RULES)
+        splits = load_splits(config.data)
     if not (config.data.folds or splits.dev or splits.test):
         raise UserError("the runs would have nothing to be scored on; set data.folds=5, data.dev or data.test")
 

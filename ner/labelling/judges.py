@@ -18,13 +18,13 @@ from ner.runs.run import Run, execute
 from ner.runs.splits import Splits, refuse_ruined_rows, reload_splits
 from ner.tagging.predictor import Predictor
 from ner.tagging.train import fit_tagger, new_tagger, types_in
-from ner.text.document import TEXT_RULES, sentence_key
+from ner.text.document import sentence_key
 
 DEFAULT_FOLDS = 5
 
 
 def audit_with(tagger: Predictor, run: RunFolder | None, source: Source) -> tuple[list[Finding], list[Name]]:
-    corpus = _read(source, tagger.word_rules.text_rules)
+    corpus = _read(source)
     unify_types([corpus], tagger.types)
     gold_types = set(corpus.type_counts())
     if not (types := sorted(gold_types & set(tagger.types))):
@@ -46,7 +46,7 @@ def audit_with(tagger: Predictor, run: RunFolder | None, source: Source) -> tupl
 def audit_out_of_fold(config: Config, source: Source) -> tuple[list[Finding], list[Name]]:
     if config.task != "tagging" or not changed_sections(config) <= {"tagging", "augment"}:
         raise UserError("an audit trains plain taggers, so its config can have no other task, no teacher and no stages")
-    corpus = _read(source, TEXT_RULES)
+    corpus = _read(source)
     mark_groups(corpus)
     documents = divisible(corpus.documents)
     if not (types := sorted(types_in(documents))):
@@ -70,12 +70,12 @@ def audit_out_of_fold(config: Config, source: Source) -> tuple[list[Finding], li
     return audit([by_document[id(document)] for document in documents], types)
 
 
-def _given(splits: Splits, config: Config, text_rules: int) -> Splits:
+def _given(splits: Splits, config: Config) -> Splits:
     return splits
 
 
-def _read(source: Source, text_rules: int) -> Corpus:
-    corpus = read_corpus(source, text_rules=text_rules)
+def _read(source: Source) -> Corpus:
+    corpus = read_corpus(source)
     refuse_ruined_rows(corpus)
     announce(corpus, "audit")
     return corpus

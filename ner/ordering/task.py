@@ -174,7 +174,7 @@ TASK = Task(
     recipes=(
         Recipe(
             check_config=check_config,
-            load_data=lambda config, text_rules: load_notebook_splits(config),
+            load_data=load_notebook_splits,
             train=train,
             summarise=summarise,
         ),

@@ -12,7 +12,7 @@ from ner.hardware import Hardware
 from ner.relations.model import PairHead
 from ner.relations.pairs import Pair, Pairs, Schema, collate_pairs
 from ner.text.document import Document, Relation, Sentence, Span
-from ner.text.span_limits import Reach
+from ner.text.span_limits import SpanLimits
 
 # One pass through the head takes about this many pairs, from about this many words, which keeps memory flat.
 PAIRS_AT_ONCE = 1024
@@ -81,11 +81,11 @@ class RelationClassifier:
             if confidence >= self.threshold:
                 yield Relation(candidates.spans[head], candidates.spans[tail], label).undirected(symmetric), confidence
 
-    def within_reach(self, document: Document, reach: Reach) -> Document:
+    def within_reach(self, document: Document, limits: SpanLimits) -> Document:
         """Returns a gold document with only the relations that would be proposed after a perfect tagger."""
         sentences = []
         for sentence in document.sentences:
-            found = set(reach.reachable(sentence.spans))
+            found = set(limits.reachable(sentence.spans))
             between_found = [relation for relation in sentence.relations if {relation.head, relation.tail} <= found]
             sentences.append(replace(sentence, relations=list(filter(self.schema.reaches, between_found))))
         return replace(document.with_sentences(sentences), linked=True)

@@ -65,7 +65,7 @@ def relations_report(
         return report
     gold = list(map(extractor.word_rules.apply, evaluation.corpus.documents))
     given_gold = relations_as_spans(_paired(evaluation, world.map(extractor.link_gold, gold)))
-    within_reach = [extractor.classifier.within_reach(document, extractor.reach) for document in gold]
+    within_reach = [extractor.classifier.within_reach(document, extractor.limits) for document in gold]
     proposed = relations_as_spans(_paired(evaluation, within_reach))
     report["relations"]["gold_entities"] = strict_scores(given_gold)
     report["relations"]["unreachable"] = sum(len(set(passage.gold) - set(passage.predicted)) for passage in proposed)

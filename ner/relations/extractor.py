@@ -51,7 +51,7 @@ def save_extractor(extractor: Extractor, folder: Path) -> None:
     settings = {
         "combinations": classifier.schema.combinations,
         "symmetric": classifier.schema.symmetric,
-        "reach": classifier.schema.reach,
+        "reach": classifier.schema.max_distance,
         "threshold": classifier.threshold,
     }
     weights = classifier.head.state_dict(prefix=WEIGHT_PREFIX)

@@ -40,10 +40,10 @@ class PairBatch(NamedTuple):
 class Schema:
     """The combinations of head type, relation and tail type that training has shown. No other is ever proposed."""
 
-    def __init__(self, combinations: Iterable[Sequence[str]], symmetric: Sequence[str], reach: int) -> None:
+    def __init__(self, combinations: Iterable[Sequence[str]], symmetric: Sequence[str], max_distance: int) -> None:
         self.combinations = sorted({(head, label, tail) for head, label, tail in combinations})
         self.symmetric = list(symmetric)
-        self.reach = reach
+        self.max_distance = max_distance
         self.labels = sorted({label for _, label, _ in self.combinations})
         self.types = sorted({name for head, _, tail in self.combinations for name in (head, tail)})
         self.allowed: dict[tuple[str, str], np.ndarray] = {}  # [labels], by the two types
@@ -61,7 +61,7 @@ class Schema:
         """
         starts = [span.start for span in spans]
         for first, span in enumerate(spans):
-            for second in range(first + 1, bisect_right(starts, span.end + self.reach)):
+            for second in range(first + 1, bisect_right(starts, span.end + self.max_distance)):
                 for head, tail in ((first, second), (second, first)):
                     if (spans[head].label, spans[tail].label) in self.allowed:
                         yield head, tail
@@ -70,7 +70,7 @@ class Schema:
         """Tells whether a relation would be proposed, once its two entities had been found."""
         head, tail, label = relation
         allowed = self.allowed.get((head.label, tail.label))
-        is_near = head != tail and max(head.start - tail.end, tail.start - head.end) <= self.reach
+        is_near = head != tail and max(head.start - tail.end, tail.start - head.end) <= self.max_distance
         return is_near and allowed is not None and label in self.labels and bool(allowed[self.labels.index(label)])
 
     def describe(self, spans: Sequence[Span], pairs: Sequence[Pair]) -> Pairs:

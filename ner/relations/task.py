@@ -57,8 +57,8 @@ def _for_documents(config: Config) -> Config:
     return replace(config, train=train, tagging=replace(config.tagging, context=context))
 
 
-def load_data(config: Config, text_rules: int) -> Splits:
-    splits = replace(load_splits(config.data, text_rules), with_relations=True)
+def load_data(config: Config) -> Splits:
+    splits = replace(load_splits(config.data), with_relations=True)
     labels = sorted({label for _, label, _ in _combinations(splits.train)})
     if not labels:
         raise UserError(f"{splits.read[0].where} has no relations within sentences; see what `ner inspect` reads")
@@ -105,7 +105,7 @@ def _keep_pair_head(files: CheckpointFiles, extractor: Extractor) -> None:
     """Goes on from the pair head of the starting checkpoint, if it has one for the same types and relations."""
     if not (stored := files.ner_json.get("relations")):
         return
-    old = Schema(stored["combinations"], symmetric=(), reach=0)
+    old = Schema(stored["combinations"], symmetric=(), max_distance=0)
     new = extractor.classifier.schema
     if old.types == new.types and old.labels == new.labels:
         StoredWeights(files, extractor.model.encoder.family).load_into(extractor.classifier.head, WEIGHT_PREFIX)

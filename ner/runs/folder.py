@@ -86,9 +86,6 @@ class RunFolder:
     def config(self) -> Config:
         return load_stored_config(self.record()["config"])
 
-    def text_rules(self) -> int:
-        return self.record().get("text_rules", 1)
-
     def has_stages(self) -> bool:
         return "stage_names" in self.record()
 

@@ -18,7 +18,6 @@ from ner.runs.folder import RESULTS_FORMAT, Results, RunFolder, checkpoint_of
 from ner.runs.provenance import describe_environment
 from ner.runs.splits import with_absolute_paths
 from ner.storage import write_json
-from ner.text.document import TEXT_RULES
 from ner.training.batches import Augment, Batches
 from ner.training.distributed import World, joined_world
 from ner.training.log import Log, StageStart
@@ -59,10 +58,6 @@ class Run:
     has_begun: bool  # whether the folder holds this run: from the start when resuming, and otherwise after `begin`
     training_seconds: float = 0.0
     trained_at: float = field(default_factory=time.perf_counter)
-
-    @property
-    def text_rules(self) -> int:
-        return self.record.get("text_rules", 1)
 
     def open_checkpoint(self, name: str, what: str, revision_key: str | None = None) -> CheckpointFiles:
         """Opens a model that this run reads. Under `revision_key` its revision is recorded, and kept on resuming."""
@@ -181,7 +176,7 @@ class Run:
 def execute(
     config: Config,
     out: Path,
-    load_data: Callable[[Config, int], D],
+    load_data: Callable[[Config], D],
     train: Callable[[Run, D], Results],
     resume: bool,
     overwrite: bool,
@@ -199,8 +194,7 @@ def execute(
         # Only rank 0 looks at the folder. `on_rank_zero` hands its result or its error to every rank, so all agree.
         # This first check is only to fail fast, and reading before locking leaves no folder behind a mistyped path.
         world.on_rank_zero(folder.check_free, resume, overwrite)
-        text_rules = world.on_rank_zero(lambda: folder.text_rules() if resume and folder.exists() else TEXT_RULES)
-        data = load_data(config, text_rules)
+        data = load_data(config)
         # Rank 0 takes the lock for all ranks, and holds it until this block ends.
         world.on_rank_zero(held_locks.enter_context, folder.lock())
         world.on_rank_zero(folder.check_free, resume, overwrite)
@@ -217,7 +211,6 @@ def execute(
             folder.check_outside((path for source in data.read for path in source.hashes), "the data")
             record = {
                 "data": data.fingerprints(),
-                "text_rules": text_rules,
                 "encoder_revision": config.encoder.revision,
             }
         return train(Run(config, folder, hardware, world, data.read, record, has_begun=resuming), data)

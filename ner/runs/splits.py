@@ -40,11 +40,11 @@ def documents_of(corpora: Sequence[Corpus]) -> list[Document]:
     return [document for corpus in corpora for document in corpus.documents]
 
 
-def load_splits(settings: DataConfig, text_rules: int, needs_train: bool = True) -> Splits:
+def load_splits(settings: DataConfig, needs_train: bool = True) -> Splits:
     """Reads the three sets, and holds out from train whatever the config asks for or lacks."""
     if not settings.train and (needs_train or settings.test_fraction):
         raise UserError("data.train is empty; name a file or a corpus to train on")
-    splits = read_splits(settings, text_rules)
+    splits = read_splits(settings)
     if splits.train and settings.test_fraction:
         splits.test.append(_hold_out(splits, "test", settings.test_fraction, settings.seed))
     if splits.train and not splits.dev and settings.dev_fraction and not settings.folds:
@@ -66,37 +66,36 @@ def _hold_out(splits: Splits, role: str, fraction: float, seed: int) -> Corpus:
     return Corpus(Source("held-out"), "held-out", f"the held-out {role} set", documents=held)
 
 
-def read_splits(settings: DataConfig, text_rules: int, known_types: Collection[str] = ()) -> Splits:
+def read_splits(settings: DataConfig, known_types: Collection[str] = ()) -> Splits:
     """Reads the three sets as they are. Where dev or test is not given, a training source with splits supplies it."""
-    train = read_sources(settings.train, "train", text_rules, settings.language)
+    train = read_sources(settings.train, "train", settings.language)
 
     def read_role(role: str, given: Sequence[Source] | None) -> list[Corpus]:
         if given is None:
             with_splits = [corpus.source for corpus in train if role in corpus.splits]
             whole = [source for source in with_splits if source.split in (None, "train")]
             given = [replace(source, split=None, sample=None, part=None) for source in whole]
-        return read_sources(given, role, text_rules, settings.language)
+        return read_sources(given, role, settings.language)
 
     dev = read_role("dev", settings.dev)
     test = read_role("test", settings.test)
     if train and not any(sentence.spans for document in documents_of(train) for sentence in document.sentences):
         raise UserError(f"{train[0].where} has no entities to learn from; see what was read with `ner inspect`")
     # The training data alone decides a type's spelling, so that the model does not depend on the test set.
-    if text_rules > 1:
-        unify_types(train, known_types)
-        unify_types([*dev, *test], {*known_types, *(name for corpus in train for name in corpus.type_counts())})
+    unify_types(train, known_types)
+    unify_types([*dev, *test], {*known_types, *(name for corpus in train for name in corpus.type_counts())})
     for corpus in train:
         mark_groups(corpus)
     return Splits(documents_of(train), dev, test, read=[*train, *dev, *test])
 
 
 def read_sources(
-    sources: Sequence[Source], role: str, text_rules: int, language: str | None = None, allow_ruined: bool = False
+    sources: Sequence[Source], role: str, language: str | None = None, allow_ruined: bool = False
 ) -> list[Corpus]:
     """Reads labelled sources, says what they hold, and gives each a name of its own."""
     corpora = []
     for source in sources:
-        corpus = read_corpus(replace(source, language=source.language or language), role, text_rules=text_rules)
+        corpus = read_corpus(replace(source, language=source.language or language), role)
         if not allow_ruined:
             refuse_ruined_rows(corpus)
         announce(corpus, role)
@@ -134,7 +133,7 @@ def reload_splits(run: RunFolder, needs_test: bool, with_relations: bool = False
     """Reads a run's data again, and warns if it has changed. Unless it `needs_test`, unreadable data gives None."""
     try:
         with silenced():
-            splits = load_splits(run.config().data, run.text_rules(), needs_train=False)
+            splits = load_splits(run.config().data, needs_train=False)
     except UserError as error:
         if needs_test:
             raise UserError(f"{error} (that is the run's own data; or name other data with --data)") from error

@@ -33,7 +33,7 @@ class Recipe:
     # Refuses settings that do not go together, and returns the config with the recipe's own defaults.
     check_config: Callable[[Config], Config]
     # Reads the data. The result is a `runs.run.Data`.
-    load_data: Callable[[Config, int], Any]
+    load_data: Callable[[Config], Any]
     # Builds a model, calls `run.fit`, scores the test sets, and returns `run.finish(...)`.
     train: Callable[[Run, Any], Results]
     # Returns what `ner train` prints at the end.

@@ -67,7 +67,7 @@ class Graph(nn.Module):
 def dev_sets(tagger: Predictor, run: RunFolder | None, sources: Sequence[Source]) -> list[Corpus]:
     """Returns the labelled data to check an export on: the sources, or else the dev sets of the tagger's run."""
     if sources:
-        corpora = read_sources(sources, "dev", tagger.word_rules.text_rules)
+        corpora = read_sources(sources, "dev")
         unify_types(corpora, tagger.types)
         return corpora
     splits = reload_splits(run, needs_test=False) if run and not run.has_stages() else None

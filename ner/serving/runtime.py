@@ -21,7 +21,7 @@ from ner.tagging.examples import make_examples
 from ner.tagging.ner_json import read_settings
 from ner.tagging.predictor import Predictions, Predictor, by_sentence, in_chunks
 from ner.text.document import Document, Sentence
-from ner.text.span_limits import Reach
+from ner.text.span_limits import SpanLimits
 
 FORMAT = 1  # of the key "export" in ner.json, and of the graph's inputs
 GRAPH_FILE = "model.onnx"
@@ -49,13 +49,13 @@ class ExportedTagger(Predictor):
         self.calibration = stored.calibration
         self.may_be_iob1 = bool(export.get("may_be_iob1"))
         self.subwords = load_subwords(files)
-        self.own_decoder = decoder_class(labels, stored.tagging, stored.reach, load_file(paths[DECODER_FILE]))
+        self.own_decoder = decoder_class(labels, stored.tagging, stored.limits, load_file(paths[DECODER_FILE]))
         self.session = open_session(paths[GRAPH_FILE])
         self.input_names = [graph_input.name for graph_input in self.session.get_inputs()]
 
     @property
-    def reach(self) -> Reach:
-        return self.own_decoder.reach
+    def limits(self) -> SpanLimits:
+        return self.own_decoder.limits
 
     def decoder(self) -> Decoder:
         return self.own_decoder

@@ -13,7 +13,7 @@ from ner.tagging.tagger import Tagger
 from ner.text.document import Document, Sentence, Span, counted_from, without_overlaps
 
 
-class Mention(NamedTuple):
+class Replacement(NamedTuple):
     words: tuple[str, ...]
     spans: tuple[Span, ...]  # itself and the entities inside it, counted from its first word
 
@@ -58,10 +58,10 @@ class Augmenter:
         return Sentence(words, spans)
 
 
-def replaceable_mentions(sentence: Sentence) -> Iterator[tuple[Span, Mention]]:
+def replaceable_mentions(sentence: Sentence) -> Iterator[tuple[Span, Replacement]]:
     """Yields the outermost entities in order, except those that another entity crosses."""
     for outer in without_overlaps(sentence.spans):
         touching = [span for span in sentence.spans if span.start < outer.end and outer.start < span.end]
         if all(outer.start <= span.start and span.end <= outer.end for span in touching):
             inside = tuple(counted_from(outer.start, span) for span in touching)
-            yield outer, Mention(tuple(sentence.words[outer.start : outer.end]), inside)
+            yield outer, Replacement(tuple(sentence.words[outer.start : outer.end]), inside)

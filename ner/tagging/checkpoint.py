@@ -26,7 +26,7 @@ from ner.tagging.model import TaggingModel
 from ner.tagging.ner_json import FORMAT, read_settings
 from ner.tagging.predictor import WordRules
 from ner.tagging.tagger import Tagger
-from ner.text.span_limits import Reach
+from ner.text.span_limits import SpanLimits
 from ner.text.tags import split_tag, standard_spellings, type_key
 
 TRANSFORM_PREFIX = "head."  # of ModernBERT's layer below the classifier, in transformers
@@ -56,7 +56,7 @@ def settings_of(tagger: Tagger) -> dict[str, Any]:
         **asdict(tagger.word_rules),
         # Defaults are left out, so that a key which someone adds for their own head is not in every checkpoint.
         "tagging": {"head": tagger.settings.head} | schema.changed_fields(tagger.settings),
-        "reach": asdict(tagger.reach),
+        "reach": asdict(tagger.limits),
         "calibration": asdict(tagger.calibration),
     }
 
@@ -77,7 +77,7 @@ def read_tagger(files: CheckpointFiles, options: LoadOptions) -> tuple[Tagger, S
     model = _new_model(pretrained, stored_labels(files, options.labels, LABELS_IN_A_COMMAND), stored.tagging)
     weights.load_into(model.head_transform, TRANSFORM_PREFIX)
     weights.load_into(model.head)
-    model.head.reach = stored.reach
+    model.head.limits = stored.limits
     tagger = Tagger(model, pretrained, stored.word_rules, options.hardware)
     tagger.calibration = stored.calibration
     tagger.may_be_iob1 = not files.ner_json
@@ -101,7 +101,7 @@ def start_tagger(
     if _is_tagger(files, weights):
         old_labels = stored_labels(files, encoder_settings.labels, LABELS_IN_A_CONFIG)
         _keep_known_labels(model.head, weights, old_labels, files.name)
-        model.head.widen_reach(schema.build(Reach, files.ner_json.get("reach"), "reach"))
+        model.head.widen_limits(schema.build(SpanLimits, files.ner_json.get("reach"), "reach"))
     return Tagger(model, pretrained, word_rules, hardware)
 
 

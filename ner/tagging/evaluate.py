@@ -71,7 +71,7 @@ def run_tagger(tagger: Predictor, corpus: Corpus, world: World, with_loss: bool 
 
 
 def count_out_of_reach(tagger: Predictor, documents: Iterable[Document]) -> int:
-    return sum(count_unreachable(document, tagger.reach) for document in documents)
+    return sum(count_unreachable(document, tagger.limits) for document in documents)
 
 
 def note_of_calibration(tagger: Predictor) -> None:
@@ -152,7 +152,7 @@ def evaluate_tagger(
 
 def _named_sets(request: EvaluateRequest, tagger: Predictor) -> list[Corpus]:
     sources = [replace(request.source_options, path=path) for path in request.data]
-    corpora = read_sources(sources, "test", tagger.word_rules.text_rules, allow_ruined=True)
+    corpora = read_sources(sources, "test", allow_ruined=True)
     unify_types(corpora, tagger.types)
     return corpora
 

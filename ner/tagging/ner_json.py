@@ -10,8 +10,7 @@ from ner.messages import UserError
 from ner.scoring.calibration import Calibration
 from ner.storage import check_format
 from ner.tagging.predictor import WordRules
-from ner.text.document import TEXT_RULES
-from ner.text.span_limits import Reach
+from ner.text.span_limits import SpanLimits
 
 FORMAT = 2  # 1 had no tagging.head (so softmax), text_rules (so rules 1), reach (so flat) or calibration
 
@@ -19,7 +18,7 @@ FORMAT = 2  # 1 had no tagging.head (so softmax), text_rules (so rules 1), reach
 class StoredSettings(NamedTuple):
     tagging: TaggingConfig
     encoder: EncoderConfig
-    reach: Reach
+    limits: SpanLimits
     calibration: Calibration
     word_rules: WordRules
 
@@ -32,18 +31,18 @@ def read_settings(files: CheckpointFiles, decoding: str | None) -> StoredSetting
     try:
         tagging = schema.build(TaggingConfig, ner_json.get("tagging"), "tagging")
         encoder = schema.build(EncoderConfig, {"max_length": ner_json.get("max_length", 512)})
-        reach = schema.build(Reach, ner_json.get("reach"), "reach")
+        limits = schema.build(SpanLimits, ner_json.get("reach"), "reach")
         calibration = schema.build(Calibration, ner_json.get("calibration"), "calibration")
     except UserError as error:
         raise UserError(f"{files.name}/ner.json: {error}") from error
     if decoding:
         tagging = schema.build(TaggingConfig, asdict(tagging) | {"decoding": decoding})
-    return StoredSettings(tagging, encoder, reach, calibration, stored_word_rules(files))
+    return StoredSettings(tagging, encoder, limits, calibration, stored_word_rules(files))
 
 
 def stored_word_rules(files: CheckpointFiles) -> WordRules:
     """Returns how a checkpoint's training data wrote words. Corpora from elsewhere nearly all keep compounds whole."""
     if not files.ner_json:
-        return WordRules(TEXT_RULES, joins_compounds=True)
+        return WordRules(joins_compounds=True)
     stored = files.ner_json
-    return WordRules(stored.get("text_rules", 1), stored.get("joins_compounds", False), tuple(stored.get("units", ())))
+    return WordRules(stored.get("joins_compounds", False), tuple(stored.get("units", ())))

@@ -21,9 +21,9 @@ from ner.scoring.calibration import Calibration
 from ner.tagging.decoding.decoder import Decoder, types_of
 from ner.tagging.decoding.scheme import TagScheme
 from ner.tagging.examples import Example
-from ner.text.compounds import join_compounds, with_text_rules
-from ner.text.document import TEXT_RULES, Document, Sentence, Span, in_buffers
-from ner.text.span_limits import Reach, count_beyond_tags
+from ner.text.compounds import join_compounds
+from ner.text.document import Document, Sentence, Span, in_buffers
+from ner.text.span_limits import SpanLimits, count_beyond_tags
 from ner.text.splitter import split_text
 from ner.text.tags import spans_to_tags, tags_to_spans
 from ner.text.units import split_words
@@ -37,12 +37,10 @@ LEAST_SHARE_OF_B = 0.25  # an IOB2 tagger opens more of its entities with B- tha
 class WordRules:
     """How a model's training data was divided into words. Raw text is divided in the same way for it."""
 
-    text_rules: int = TEXT_RULES  # the version of the splitter
     joins_compounds: bool = False  # whether "Jean-Paul" is one word
     units: tuple[str, ...] = ()  # where words are divided, if entities end inside them; see data/units.py
 
     def apply(self, document: Document) -> Document:
-        document = with_text_rules(document, self.text_rules)
         return split_words(join_compounds(document) if self.joins_compounds else document, self.units)
 
     def with_units(self, more: Sequence[str]) -> "WordRules":
@@ -75,7 +73,7 @@ class Predictor(ABC):
 
     @property
     @abstractmethod
-    def reach(self) -> Reach: ...
+    def limits(self) -> SpanLimits: ...
 
     @abstractmethod
     def decoder(self) -> Decoder: ...
@@ -132,7 +130,7 @@ class Predictor(ABC):
         """Divides a text that the user passed at `place` into sentences and words."""
         if not isinstance(text, str):
             raise UserError(f"{place} is {text!r:.60}, but should be a string; use '' for a text that is missing")
-        return split_text(text, self.word_rules.text_rules)
+        return split_text(text)
 
     def annotate(self, documents: Iterable[Document], min_confidence: float = 0.0) -> Iterator[Document]:
         """Yields copies of the documents, in order, with predicted spans in place of their own."""

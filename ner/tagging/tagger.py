@@ -15,7 +15,7 @@ from ner.tagging.examples import Example, Gold, cut_long_sentences, make_example
 from ner.tagging.model import TaggingBatch, TaggingModel, collate
 from ner.tagging.predictor import Predictions, Predictor, WordRules, by_sentence, in_chunks
 from ner.text.document import Document, Sentence
-from ner.text.span_limits import Reach, reach_of
+from ner.text.span_limits import SpanLimits, limits_of
 from ner.text.units import split_words
 
 
@@ -35,18 +35,18 @@ class Tagger(Predictor):
         self.hidden_size = model.encoder.config.hidden_size
 
     @property
-    def reach(self) -> Reach:
-        return self.model.head.reach
+    def limits(self) -> SpanLimits:
+        return self.model.head.limits
 
     def decoder(self) -> Decoder:
         return self.model.head.decoder()
 
-    def widen_reach(self, documents: Sequence[Document]) -> None:
+    def widen_limits(self, documents: Sequence[Document]) -> None:
         """Lets the head predict whatever kinds of span these training documents have, if it is able to."""
         sentences = (sentence for document in self.in_units(documents) for sentence in document.sentences)
-        reach = reach_of(sentence.spans for sentence in sentences)
+        limits = limits_of(sentence.spans for sentence in sentences)
         # The head's memory grows with the width. No window holds both ends of a wider span, so little is lost.
-        self.model.head.widen_reach(replace(reach, max_width=min(reach.max_width or 1, self.pretrained.max_length)))
+        self.model.head.widen_limits(replace(limits, max_width=min(limits.max_width or 1, self.pretrained.max_length)))
 
     def examples(self, documents: Sequence[Document]) -> list[Example]:
         """Returns training examples, which hold every word of the documents once, in order."""

@@ -37,8 +37,8 @@ def check_config(config: Config) -> Config:
     return replace(config, train=with_head_lr(config.train, config.tagging.head))
 
 
-def load_data(config: Config, text_rules: int) -> Splits:
-    return load_splits(config.data, text_rules)
+def load_data(config: Config) -> Splits:
+    return load_splits(config.data)
 
 
 def train(run: Run, splits: Splits, types: Collection[str] = ()) -> Results:
@@ -72,10 +72,10 @@ def new_tagger(run: Run, splits: Splits, types: Collection[str]) -> Tagger:
     """Puts a new head for these types on the run's encoder."""
     config = run.config
     torch.manual_seed(config.seed)
-    word_rules = WordRules(run.text_rules, keeps_compounds(splits.train), learn_units(splits.train))
+    word_rules = WordRules(keeps_compounds(splits.train), learn_units(splits.train))
     labels = labels_for(sorted(types))
     tagger = start_tagger(run.open_encoder(), config.encoder, config.tagging, labels, word_rules, run.hardware)
-    tagger.widen_reach(splits.train)
+    tagger.widen_limits(splits.train)
     describe(config.encoder.name, tagger, splits.train)
     for corpus in (*splits.dev, *splits.test):
         warn_of_unknown_gold(tagger, corpus)
@@ -101,19 +101,19 @@ def describe(name: str, tagger: Tagger, documents: Sequence[Document]) -> None:
     if units := tagger.word_rules.units:
         note(f"entities start or end inside words, so the tagger reads {describe_units(units)}")
     documents = tagger.in_units(documents)
-    describe_reach(tagger, documents)
+    describe_limits(tagger, documents)
     warn_if_no_context(tagger, documents, "the training data")
     if too_long := count_long_sentences(documents, tagger.pretrained):
         sentences = counted(too_long, "sentence")
         note(f"{sentences} of over {tagger.pretrained.max_length} subwords: cut between entities for training")
 
 
-def describe_reach(tagger: Tagger, documents: Sequence[Document]) -> None:
+def describe_limits(tagger: Tagger, documents: Sequence[Document]) -> None:
     """Tells the user what a span head will predict, or that their data calls for one."""
-    reach = tagger.reach
-    if reach != FLAT:
-        kinds = ("nested" if reach.nested else "flat") + (", several types to a span" if reach.multi_type else "")
-        note(f"spans: {kinds}, and up to {counted(reach.max_width or 1, 'word')} wide, as in the training data")
+    limits = tagger.limits
+    if limits != FLAT:
+        kinds = ("nested" if limits.nested else "flat") + (", several types to a span" if limits.multi_type else "")
+        note(f"spans: {kinds}, and up to {counted(limits.max_width or 1, 'word')} wide, as in the training data")
     elif (overlapping := count_overlapping(documents)) > MUCH_OVERLAP * sum(len(item.spans) for item in documents):
         entities = counted(overlapping, "training entity lies", "training entities lie")
         warn(f"{entities} inside others, where this head cannot learn them; use tagging.head: spans")

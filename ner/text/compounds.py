@@ -8,10 +8,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ner.text.document import Document, Sentence
-from ner.text.projection import project_onto_words, with_text_rules
+from ner.text.projection import project_onto_words
 from ner.text.splitter import UNSPACED_CHARACTER, is_abbreviation
-
-__all__ = ["join_compounds", "keeps_compounds", "with_text_rules"]
 
 HYPHENATED = re.compile(r"[^\W\d_]-[^\W\d_]")
 DOTTED_LETTERS = re.compile(r"(?:[A-Za-z]\.)+[A-Za-z]")  # U.S, without its last dot
@@ -40,7 +38,7 @@ def join_compounds(document: Document) -> Document:
     for sentence in document.sentences:
         offsets: list[tuple[int, int]] = []
         for index, (start, end) in enumerate(sentence.offsets or []):
-            if continues_a_compound(sentence, index, document.text_rules):
+            if continues_a_compound(sentence, index):
                 start, _ = offsets.pop()
             offsets.append((start, end))
         words = [document.text[start:end] for start, end in offsets]
@@ -50,7 +48,7 @@ def join_compounds(document: Document) -> Document:
     return joined
 
 
-def continues_a_compound(sentence: Sentence, index: int, text_rules: int) -> bool:
+def continues_a_compound(sentence: Sentence, index: int) -> bool:
     """Say whether the word at `index` belongs to the one before it."""
     if not touches_previous(sentence, index):
         return False
@@ -58,18 +56,18 @@ def continues_a_compound(sentence: Sentence, index: int, text_rules: int) -> boo
     is_elision = len(before) > 1 and before[-1] in "'’"
     if is_elision or is_joiner(sentence, index) or is_joiner(sentence, index - 1):
         return True
-    return sentence.words[index] == "." and takes_its_dot(sentence.words, index - 1, text_rules)
+    return sentence.words[index] == "." and takes_its_dot(sentence.words, index - 1)
 
 
-def takes_its_dot(words: list[str], index: int, text_rules: int) -> bool:
+def takes_its_dot(words: list[str], index: int) -> bool:
     """Say whether corpora of words write the word at `index` together with the dot that follows it."""
     word = words[index]
-    if text_rules > 1 and DOTTED_LETTERS.fullmatch(word):
+    if DOTTED_LETTERS.fullmatch(word):
         return True
     if index + 2 == len(words):  # the dot ends the sentence
         return False
     is_initial = len(word) == 1 and word.isupper()
-    return is_initial or (text_rules > 1 and is_abbreviation(words, index))
+    return is_initial or (is_abbreviation(words, index))
 
 
 def touches_previous(sentence: Sentence, index: int) -> bool:

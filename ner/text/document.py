@@ -9,9 +9,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-# The version of the rules by which text becomes words, sentences and word spans. Runs and checkpoints record theirs,
-# so that their data is always read as it was in training. docs/formats.md lists how the versions differ.
-TEXT_RULES = 2
 BUFFER_WORDS = 20_000
 # Characters that show nothing: the controls that are not white space, and Unicode's default ignorable code points.
 INVISIBLE = re.compile(
@@ -103,7 +100,6 @@ class Document:
     annotated: frozenset[str] | None = None  # the types that were labelled, if others may have gone unmarked
     relations: list[Relation] = field(default_factory=list)  # between `entities`
     linked: bool = False  # whether relations were looked for, even if none was found
-    text_rules: int = TEXT_RULES
     groups: list[Group] | None = None  # if it is known which mentions are the same entity
     facts: list[Fact] | None = None
     supports: list[Support] | None = None  # of each fact, if the facts are predicted

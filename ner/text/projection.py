@@ -1,11 +1,9 @@
 """Project a document's character spans onto its words, which are what a model reads."""
 
 from bisect import bisect_left, bisect_right
-from dataclasses import replace
 from itertools import accumulate
 
-from ner.text.document import Document, Relation, Span, without_overlaps
-from ner.text.splitter import split_text
+from ner.text.document import Document, Relation, Span
 
 
 def project_onto_words(document: Document) -> None:
@@ -29,9 +27,6 @@ def project_onto_words(document: Document) -> None:
         for entity in document.entities
     }
     spans = sorted({span for span in widened.values() if span.start < span.end})
-    if document.text_rules == 1:
-        # Runs under these rules were trained on the flattened spans, and their fingerprints are of those.
-        spans = without_overlaps(spans)
 
     uncut: dict[Span | None, tuple[int, Span]] = {}  # a span's sentence, and the span as that sentence counts it
     for span in spans:
@@ -50,17 +45,3 @@ def project_onto_words(document: Document) -> None:
         tail = uncut.get(widened.get(relation.tail))
         if head and tail and head[0] == tail[0]:
             sentences[head[0]].relations.append(Relation(head[1], tail[1], relation.label))
-
-
-def with_text_rules(document: Document, text_rules: int) -> Document:
-    """Return the document under other text rules. Raw text is split again, and its spans are projected again."""
-    if document.text_rules == text_rules:
-        return document
-    if document.text is None:
-        return replace(document, text_rules=text_rules)
-    sentences = split_text(document.text, text_rules).sentences
-    for sentence in sentences:
-        sentence.line = document.line
-    split_again = replace(document, sentences=sentences, text_rules=text_rules)
-    project_onto_words(split_again)
-    return split_again

@@ -12,7 +12,7 @@ MUCH_OVERLAP = 0.02  # the share of nested gold from which the span head is sugg
 
 
 @dataclass(frozen=True)
-class Reach:
+class SpanLimits:
     """The default is a flat tagger's. No tagger predicts two spans that cross."""
 
     nested: bool = False  # an entity may lie inside another
@@ -47,18 +47,18 @@ class Reach:
             return spans
         return self.choose(sorted(set(spans), key=lambda span: (span.start - span.end, span)))
 
-    def joined(self, other: "Reach") -> "Reach":
-        """Returns the least reach that includes both. A width that is not set counts as 1."""
+    def joined(self, other: "SpanLimits") -> "SpanLimits":
+        """Returns the narrowest limits that include both. A width that is not set counts as 1."""
         max_width = max(self.max_width or 1, other.max_width or 1)
-        return Reach(self.nested or other.nested, self.multi_type or other.multi_type, max_width)
+        return SpanLimits(self.nested or other.nested, self.multi_type or other.multi_type, max_width)
 
 
-FLAT = Reach()
-WIDEST = Reach(nested=True, multi_type=True)
+FLAT = SpanLimits()
+WIDEST = SpanLimits(nested=True, multi_type=True)
 
 
-def reach_of(sentences: Iterable[list[Span]]) -> Reach:
-    """Returns the least reach that includes the spans of each sentence."""
+def limits_of(sentences: Iterable[list[Span]]) -> SpanLimits:
+    """Returns the narrowest limits that include the spans of each sentence."""
     nested = multi_type = False
     max_width = 1
     for spans in sentences:
@@ -67,15 +67,15 @@ def reach_of(sentences: Iterable[list[Span]]) -> Reach:
             extents = sorted({Span(span.start, span.end, "") for span in spans})
             multi_type |= len(extents) < len(set(spans))
             nested |= len(WIDEST.reachable(extents)) > len(FLAT.reachable(extents))
-    return Reach(nested, multi_type, max_width)
+    return SpanLimits(nested, multi_type, max_width)
 
 
-def count_unreachable(document: Document, reach: Reach = FLAT) -> int:
+def count_unreachable(document: Document, limits: SpanLimits = FLAT) -> int:
     """Counts the distinct gold spans that a perfect tagger misses, also by cutting a word or a sentence."""
     sentences = document.sentences
     if document.text is None:
-        return sum(len(set(sentence.spans)) - len(reach.reachable(sentence.spans)) for sentence in sentences)
-    reachable = {in_characters(span, sentence) for sentence in sentences for span in reach.reachable(sentence.spans)}
+        return sum(len(set(sentence.spans)) - len(limits.reachable(sentence.spans)) for sentence in sentences)
+    reachable = {in_characters(span, sentence) for sentence in sentences for span in limits.reachable(sentence.spans)}
     return len(set(document.entities) - reachable)
 
 

@@ -1,7 +1,6 @@
 """Split raw text into sentences and words, by the same rules in training and in prediction.
 
-Only what shows nothing is left out. A change to what this file returns needs a new number for `TEXT_RULES`, and the
-older rules must stay as they are, because stored runs and checkpoints depend on them.
+Only what shows nothing is left out.
 """
 
 import re
@@ -9,7 +8,7 @@ import unicodedata
 from functools import cache
 from itertools import accumulate
 
-from ner.text.document import INVISIBLE, TEXT_RULES, Document, Sentence
+from ner.text.document import INVISIBLE, Document, Sentence
 
 Offsets = list[tuple[int, int]]
 
@@ -26,7 +25,7 @@ TITLES = word_set(
 # These may also be the last word of a sentence.
 ABBREVIATIONS = word_set("Inc Ltd Corp Co Bros Jr Sr Dept Univ Ave Blvd Rd Calif etc")
 REFERENCES = word_set("al No no p pp")  # et al. 2020; No. 5
-# Since rules 2, all of the above and these are known in any letter case.
+# All of the above and these are known in any letter case.
 ANY_CASE = word_set("mfg pty pvt intl natl assn assoc inst hosp govt cie esq ул им проф डॉ प्रो श्री")
 ANY_CASE |= {word.casefold() for word in TITLES | ABBREVIATIONS}
 # Hindi writes an initial as the name of the Latin letter, and ends many sentences with a verb of one syllable.
@@ -54,10 +53,10 @@ SHORT_LINE = 0.7  # of the width of its neighbours
 LONGEST_RUN = 200
 
 
-def split_text(text: str, text_rules: int = TEXT_RULES) -> Document:
+def split_text(text: str) -> Document:
     """Split a text into a document without labels, whose words keep their offsets in the text."""
-    visible = text if text_rules == 1 else blank_invisible_words(text)
-    offsets = [found.span() for found in word_pattern(text_rules).finditer(visible)]
+    visible = blank_invisible_words(text)
+    offsets = [found.span() for found in word_pattern().finditer(visible)]
     words = [text[start:end] for start, end in offsets]
     layout_breaks = find_layout_breaks(visible)
 
@@ -67,26 +66,25 @@ def split_text(text: str, text_rules: int = TEXT_RULES) -> Document:
         if (
             index == len(words)
             or offsets[index][0] in layout_breaks
-            or (words[index - 1][-1] in MAY_BE_LAST and sentence_ends_before(index, first, words, offsets, text_rules))
+            or (words[index - 1][-1] in MAY_BE_LAST and sentence_ends_before(index, first, words, offsets))
         ):
             sentences.append(Sentence(words[first:index], offsets=offsets[first:index]))
             first = index
-    if text_rules > 1:
-        for sentence in sentences:
-            detach_final_dot(sentence)
-    return Document(sentences, text, text_rules=text_rules)
+    for sentence in sentences:
+        detach_final_dot(sentence)
+    return Document(sentences, text)
 
 
 @cache
-def word_pattern(text_rules: int) -> re.Pattern[str]:
+def word_pattern() -> re.Pattern[str]:
     """Build the pattern whose successive matches are a text's words."""
     # `\w` leaves out combining marks, and with them the vowels of many scripts.
     marks = "".join(chr(code) for code in range(0x300, 0x10000) if unicodedata.category(chr(code))[0] == "M")
     joined = f"[{marks}\u00ad\u200c\u200d\U0001f3fb-\U0001f3ff]"
     letter = rf"[^\W_{UNSPACED}]"
     run = rf"{letter}(?:{letter}|{joined}|(?<=\d)[.,](?=\d)){{0,{LONGEST_RUN}}}"
-    # Since rules 2 the dot of `Inc.` is a word of its own, so that a name may stop on either side of it.
-    with_dot = "|".join(sorted(TITLES | ABBREVIATIONS if text_rules == 1 else TITLES))
+    # The dot of `Inc.` is a word of its own, so that a name may stop on either side of it.
+    with_dot = "|".join(sorted(TITLES))
     return re.compile(
         rf"(?:{with_dot}|Ph\.D)\.|(?:[A-Za-z]\.){{2,12}}(?![a-z])"  # Dr.  U.S.  b.i.d.
         rf"|[OD]['’](?=[A-Z]){run}"  # O'Brien
@@ -100,9 +98,7 @@ def blank_invisible_words(text: str) -> str:
     """Put spaces in place of whatever would be a word that shows nothing. A joiner within a word stays."""
     if not INVISIBLE.search(text):
         return text
-    return word_pattern(TEXT_RULES).sub(
-        lambda word: " " * len(word[0]) if INVISIBLE.fullmatch(word[0]) else word[0], text
-    )
+    return word_pattern().sub(lambda word: " " * len(word[0]) if INVISIBLE.fullmatch(word[0]) else word[0], text)
 
 
 def last_before_closing_marks(words: list[str], first: int, end: int) -> int:
@@ -113,7 +109,7 @@ def last_before_closing_marks(words: list[str], first: int, end: int) -> int:
     return last
 
 
-def sentence_ends_before(index: int, first: int, words: list[str], offsets: Offsets, text_rules: int) -> bool:
+def sentence_ends_before(index: int, first: int, words: list[str], offsets: Offsets) -> bool:
     """Say whether punctuation ends the sentence that began at `first` just before the word at `index`."""
     following = words[index]
     touches = offsets[index - 1][1] == offsets[index][0]
@@ -124,7 +120,7 @@ def sentence_ends_before(index: int, first: int, words: list[str], offsets: Offs
     if word[-1] not in ".!?…" or touches or following[0].islower() or FINAL.fullmatch(following):
         return False
 
-    is_starter = (following if text_rules == 1 else following.capitalize()) in STARTERS
+    is_starter = following.capitalize() in STARTERS
     if not FINAL.fullmatch(word):  # an abbreviation that holds its dot
         return word[:-1] not in TITLES and is_starter
     if word == "." and last > first:
@@ -132,9 +128,7 @@ def sentence_ends_before(index: int, first: int, words: list[str], offsets: Offs
         if before.isdigit() and last - 1 == first:  # the number of a list item
             return False
         shortened = (len(before) == 1 and before.isupper()) or before in REFERENCES
-        if text_rules > 1 and not shortened:
-            shortened = is_initial(words, last - 1) or is_abbreviation(words, last - 1)
-        if shortened:
+        if shortened or is_initial(words, last - 1) or is_abbreviation(words, last - 1):
             starter_is_initial = words[index + 1 : index + 2] == ["."]  # J. A. Smith
             return is_starter and not starter_is_initial
     return True

@@ -6,10 +6,10 @@ One decoder serves IOB1, IOB2, IOE, BIOES, BILOU, BMES and IO, as conlleval read
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
 
-from ner.text.document import INVISIBLE, TEXT_RULES, Span, is_flat, without_overlaps
+from ner.text.document import INVISIBLE, Span, is_flat, without_overlaps
 
 OUTSIDE = frozenset({"O", "o", "0", "OUT", "Out", "out"})
 PREFIXES = frozenset("BIESLUM")
@@ -75,9 +75,7 @@ def tidy_type(name: str) -> str:
     return unicodedata.normalize("NFKC", INVISIBLE.sub("", name)).strip(STRAY_PUNCTUATION)
 
 
-def usual_spellings(
-    counts: Mapping[str, int], known: Collection[str] = (), key: Callable[[str], str] = type_key
-) -> dict[str, str]:
+def usual_spellings(counts: Mapping[str, int], known: Collection[str] = ()) -> dict[str, str]:
     """Map each counted type name to the one spelling that it shares with its near-equals.
 
     A `known` name keeps its spelling, and lends it to the others. Otherwise the commonest tidy spelling wins.
@@ -87,13 +85,11 @@ def usual_spellings(
         return name in known, name == tidy_type(name), counts.get(name, 0), name.isupper()
 
     # The most preferred name comes last, and so is the one that stays under its key.
-    usual = {key(name): name for name in sorted([*counts, *sorted(known)], key=preference)}
-    return {name: name if name in known else usual[key(name)] for name in counts}
+    usual = {type_key(name): name for name in sorted([*counts, *sorted(known)], key=preference)}
+    return {name: name if name in known else usual[type_key(name)] for name in counts}
 
 
-def standard_spellings(
-    tags: Iterable[str], bare: bool = False, text_rules: int = TEXT_RULES, known: Collection[str] = ()
-) -> dict[str, str]:
+def standard_spellings(tags: Iterable[str], bare: bool = False, known: Collection[str] = ()) -> dict[str, str]:
     """Map each of a file's tags to one spelling: `b-per` and `B_PER` become `B-PER` where that is the usual form.
 
     With `bare`, or where types stand alone and nothing starts with B- or I-, a tag such as E-MAIL is a whole type.
@@ -111,7 +107,7 @@ def standard_spellings(
     type_counts: Counter[str] = Counter()
     for tag, (_, name) in parts.items():
         type_counts[name] += counts[tag]
-    usual = usual_spellings(type_counts, known, key=str.casefold if text_rules == 1 else type_key)
+    usual = usual_spellings(type_counts, known)
     spellings = {tag: f"{role}-{usual[name]}" for tag, (role, name) in parts.items()}
     return {tag: spellings.get(tag, "O") for tag in counts}
 

@@ -65,7 +65,6 @@ SCRIPTS = {
 
 def learn_units(documents: Sequence[Document]) -> Units:
     """Choose the units that training data calls for. There are none unless its character spans often cut words."""
-    documents = [document for document in documents if document.text_rules > 1]
     span_count = sum(len(document.entities) for document in documents)
     cut_counts: Counter[str] = Counter()
     stems = defaultdict(set)
@@ -113,7 +112,7 @@ def describe_units(units: Sequence[str]) -> str:
 
 
 def whole_words(document: Document) -> Iterator[re.Match[str]]:
-    return word_pattern(document.text_rules).finditer(document.text or "")
+    return word_pattern().finditer(document.text or "")
 
 
 def gold_cuts(document: Document) -> Iterator[tuple[str, int, bool]]:

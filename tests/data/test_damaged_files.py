@@ -6,10 +6,6 @@ import random
 import re
 
 import pytest
-from test_cases import CASES
-from test_columns import FORMS
-from test_formats import FILES
-from test_standard_formats import BIOC, CONLLU, HIPE, SHAPES, WEBANNO
 
 from ner.data.source import Source
 from ner.data.summary import read_for_inspection, summarise
@@ -17,6 +13,10 @@ from ner.messages import UserError
 from ner.scoring.passages import pair_up
 from ner.scoring.scores import word_scores
 from ner.serving.stream import stream_corpus
+from tests.data.test_cases import CASES
+from tests.data.test_columns import FORMS
+from tests.data.test_records_and_tables import FILES
+from tests.data.test_standard_formats import BIOC, CONLLU, HIPE, SHAPES, WEBANNO
 
 SAMPLES = [sample for sample in (*FILES.values(), *FORMS.values()) if isinstance(sample, str)]
 SAMPLES += [BIOC.replace("PAIN", "26"), CONLLU, HIPE, WEBANNO, *map(json.dumps, SHAPES.values())]

@@ -84,9 +84,8 @@ def test_a_suggested_option_can_be_pasted_into_a_shell(write, cli):
 def test_the_rows_of_a_text_are_gathered_unless_their_documents_differ(write):
     rows = "doc_id,text,start,end,label\n1,我在北京见王明,2,4,LOC\n2,我在北京见王明,2,4,LOC\n1,我在北京见王明,5,7,PER\n"
     assert [len(document.entities) for document in read(write(rows)).documents] == [2, 1]
-    assert [len(document.entities) for document in read_corpus(Source(str(write(rows))), text_rules=1).documents] == [3]
     apart = "text,start,end,label\nAda sang,0,3,PER\nBo sang,0,2,PER\nAda sang,4,8,ACT\n"
-    assert [len(read_corpus(Source(str(write(apart))), text_rules=rules).documents) for rules in (1, 2)] == [3, 2]
+    assert len(read(write(apart)).documents) == 2
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,6 @@ import json
 import pytest
 from helpers import mentions_of, read, words_of
 
-from ner.data.corpora import read_corpus
-from ner.data.source import Source
 from ner.messages import UserError
 
 # As in LitBank: the innermost entities come first, and each row ends in a tab.
@@ -92,13 +90,3 @@ def test_score_keeps_gold_and_predictions_apart_even_if_they_nest(cli, write):
 def test_a_bad_tag_in_a_later_layer_ruins_its_row(write):
     corpus = read(write(INWARDS * 5 + "1\tAda\tB-PER\t???\n"))
     assert [document.ruined is not None for document in corpus.documents] == [False] * 5 + [True]
-
-
-def test_older_rules_read_one_column(write):
-    corpus = read_corpus(Source(str(write(INWARDS + "1\tAda\tB-PER\tO\n"))), text_rules=1)
-    assert mentions_of(corpus.documents) == [("Uni Bonn", "ORG"), ("Köln", "LOC"), ("Ada", "PER")]
-
-
-def test_older_rules_choose_the_column_that_their_runs_were_trained_on(write):
-    corpus = read_corpus(Source(str(write("Uni B-ORG O\nBonn I-ORG B-LOC\n"))), text_rules=1)
-    assert mentions_of(corpus.documents) == [("Bonn", "LOC")]

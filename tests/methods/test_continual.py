@@ -23,7 +23,7 @@ from ner.methods.continual.state import ContinualState, load_state
 from ner.methods.teacher.student import Student, make_soft_targets
 from ner.runs.folder import RunFolder
 from ner.tagging.model import collate
-from ner.text.document import TEXT_RULES, Document, Sentence, Span
+from ner.text.document import Document, Sentence, Span
 from ner.training import loop
 from ner.training.batches import Batches
 from ner.training.distributed import World
@@ -249,7 +249,7 @@ def test_a_later_file_keeps_to_the_earlier_split(checkpoint, write, tmp_path, ca
     ner.train(config, tmp_path / "first")
     trials(write, "all/2.jsonl", range(100), [f"Bob {number}" for number in range(100)])
     config["continual"]["after"] = str(tmp_path / "first")
-    plan = continual.load_data(load_config(config), TEXT_RULES)
+    plan = continual.load_data(load_config(config))
     (task,), said = plan.new, capsys.readouterr().err
     held = {int(each.text[4:]) for corpus in (*plan.earlier.devs, *plan.earlier.tests) for each in corpus.documents}
     assert "1 was learnt" in said

@@ -121,7 +121,7 @@ def test_the_loss_ranks_true_labels_above_the_threshold():
 
 def test_the_pairs_of_a_long_article_grow_with_its_length_alone():
     groups = [(Mention(sentence, Span(0, 1, "A")),) for sentence in range(1000)]
-    pairs = list(candidate_pairs(groups, Schema([("A", "r", "A")], [], reach=2)))
+    pairs = list(candidate_pairs(groups, Schema([("A", "r", "A")], [], max_distance=2)))
     assert len(set(pairs)) == len(pairs) == 2 * (999 + 998) and max(abs(a - b) for a, b in pairs) == 2
 
 
@@ -163,7 +163,7 @@ def test_prediction_counts_the_pairs_that_are_too_far_apart(run, capsys):
     text = "Ada King was a poet. She was born in Oslo. King died in Rome."
     extractor.predict(text)
     assert "left out" not in capsys.readouterr().err
-    extractor.schema.reach = 0
+    extractor.schema.max_distance = 0
     extractor.graph([text, text])
     assert "left out 4 pairs of entities that are more than 0 sentences apart" in capsys.readouterr().err
 

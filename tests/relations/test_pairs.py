@@ -109,7 +109,7 @@ def test_range_maxima_equal_plain_ones():
 
 
 def test_only_seen_combinations_within_reach_are_proposed():
-    schema = Schema([("PER", "in", "LOC"), ("PER", "with", "ORG")], ["with"], reach=2)
+    schema = Schema([("PER", "in", "LOC"), ("PER", "with", "ORG")], ["with"], max_distance=2)
     spans = [Span(0, 1, "PER"), Span(1, 2, "ORG"), Span(3, 4, "LOC"), Span(4, 5, "LOC")]
     assert list(schema.candidates(spans)) == [(0, 1), (1, 0), (0, 2)]
     relations = [Relation(spans[0], spans[1], "with"), Relation(spans[0], spans[3], "in")]

@@ -15,7 +15,7 @@ from ner.report.brackets import highlight
 from ner.tagging.examples import Gold
 from ner.tagging.heads import spans
 from ner.text.document import Span, without_overlaps
-from ner.text.span_limits import FLAT, WIDEST, Reach, reach_of
+from ner.text.span_limits import FLAT, WIDEST, SpanLimits, limits_of
 
 PLACES = ["Paris", "London", "Berlin", "Rome", "Oslo"]
 LEARNING = TINY_TRAINING | {"steps": 80, "eval_every": 80, "batch_size": 16, "head_lr": 5e-3}
@@ -36,13 +36,13 @@ def test_reach_keeps_all_but_crossing_spans_of_the_data_that_it_came_from():
     rng = random.Random(0)
     for gold in (random_spans(rng) for _ in range(300)):
         assert FLAT.reachable(gold) == without_overlaps(gold)
-        kept = reach_of([gold]).reachable(gold)
+        kept = limits_of([gold]).reachable(gold)
         assert not any(a.start < b.start < a.end < b.end for a, b in itertools.product(kept, kept))
         if not any(a.start < b.start < a.end < b.end for a, b in itertools.product(gold, gold)):
             assert kept == sorted(set(gold)) == WIDEST.reachable(gold)
-    assert reach_of([[Span(0, 2, "A"), Span(0, 2, "B")]]) == Reach(False, True, 2)
-    assert reach_of([[Span(0, 3, "A"), Span(2, 3, "A")]]) == Reach(True, False, 3)
-    assert reach_of([[Span(0, 2, "A"), Span(1, 3, "A")]]) == Reach(False, False, 2)
+    assert limits_of([[Span(0, 2, "A"), Span(0, 2, "B")]]) == SpanLimits(False, True, 2)
+    assert limits_of([[Span(0, 3, "A"), Span(2, 3, "A")]]) == SpanLimits(True, False, 3)
+    assert limits_of([[Span(0, 2, "A"), Span(1, 3, "A")]]) == SpanLimits(False, False, 2)
 
 
 @pytest.fixture
@@ -52,7 +52,7 @@ def head(checkpoint, monkeypatch):
     head = started(checkpoint(), LABELS, head="spans").model.head.eval()
     torch.manual_seed(0)
     torch.nn.init.normal_(head.width_bias)
-    head.widen_reach(Reach(max_width=3))
+    head.widen_limits(SpanLimits(max_width=3))
     return head
 
 
@@ -101,9 +101,9 @@ def test_decoding_takes_the_best_first_and_nests_only_if_the_data_did(head):
     outer, inner, crossing, twin = Span(0, 3, "PER"), Span(2, 3, "LOC"), Span(2, 4, "LOC"), Span(0, 3, "LOC")
     probabilities = {outer: 0.9, crossing: 0.8, inner: 0.7, twin: 0.6, Span(5, 6, "LOC"): 0.3}
     assert dict(head.decoder().best_first(probabilities)) == {outer: 0.9}
-    head.widen_reach(Reach(nested=True))
+    head.widen_limits(SpanLimits(nested=True))
     assert dict(head.decoder().best_first(probabilities)) == {outer: 0.9, inner: 0.7}
-    head.widen_reach(Reach(multi_type=True))
+    head.widen_limits(SpanLimits(multi_type=True))
     assert dict(head.decoder().best_first(probabilities)) == {outer: 0.9, inner: 0.7, twin: 0.6}
 
 
@@ -139,7 +139,7 @@ def test_nested_entities_are_learnt_kept_and_written(nested, cli, write, capsys,
     (scores,) = json.loads((nested / "results.json").read_text())["test"].values()
     assert (scores["micro"]["f1"], scores["unreachable"]) == (1.0, 0)
     tagger = ner.load(nested)
-    assert tagger.reach == Reach(nested=True, multi_type=False, max_width=4)
+    assert tagger.limits == SpanLimits(nested=True, multi_type=False, max_width=4)
     assert found(tagger.predict(TEXT)) == NESTED
 
     flags = ["predict", "--ckpt", nested, write(TEXT)]
@@ -192,7 +192,7 @@ def test_a_flat_teacher_gives_a_flat_student(checkpoint, data, tmp_path):
     del settings["data"]
     ner.train(settings, tmp_path / "student")
     student = ner.load(tmp_path / "student")
-    assert found(student.predict(TEXT)) == [(7, 24, "WHO"), (28, 32, "LOC")] and not student.reach.nested
+    assert found(student.predict(TEXT)) == [(7, 24, "WHO"), (28, 32, "LOC")] and not student.limits.nested
 
 
 def test_a_later_stage_adds_a_type_and_keeps_the_nested_ones(data, nested, write, tmp_path):

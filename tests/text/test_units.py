@@ -11,7 +11,7 @@ import ner
 from ner.data.corpora import warn_of_oddities
 from ner.text.compounds import join_compounds
 from ner.text.document import Document, Relation, Sentence, Span, in_characters
-from ner.text.projection import project_onto_words, with_text_rules
+from ner.text.projection import project_onto_words
 from ner.text.splitter import split_text
 from ner.text.units import describe_units, learn_units, split_words
 
@@ -136,10 +136,9 @@ def test_a_few_cut_words_change_nothing():
     assert learn_units([]) == ()
 
 
-def test_words_and_older_rules_are_left_alone():
+def test_words_are_left_alone():
     as_words = Document([Sentence(["서울에서"], [Span(0, 1, "LOC")])])
     assert split_words(as_words, ("hangul",)) is as_words
-    assert learn_units([with_text_rules(document, 1) for document in corpus_of(TRAINING["hangul"])]) == ()
 
 
 def test_relations_and_compounds_survive():

@@ -17,7 +17,7 @@ def read(file: InputFile, corpus: Corpus) -> list[Document]:
         raise corpus.no_labels(1, f"no labels: this reads as plain text; if it is not, set {option('format')}")
     if file.document_id is None:
         return read_lines(file.lines(), corpus)
-    document = split_text(file.text, corpus.text_rules)
+    document = split_text(file.text)
     document.fields["id"] = file.document_id
     return [document]
 
@@ -28,6 +28,6 @@ def read_lines(lines: list[str], corpus: Corpus, lines_before: int = 0) -> list[
         lines = lines[:-1]
     documents = []
     for number, line in enumerate(lines, lines_before + 1):
-        documents.append(split_text(line, corpus.text_rules))
+        documents.append(split_text(line))
         documents[-1].line = number
     return documents

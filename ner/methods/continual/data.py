@@ -45,7 +45,7 @@ def load_stages(config: Config, earlier: ContinualState, known_types: Collection
         if not stage.train:
             raise UserError("a stage has no training data; name a file or a corpus")
         sources = replace(data, train=stage.train, dev=stage.dev, test=stage.test)
-        splits = read_splits(sources, earlier.text_rules, known_types)
+        splits = read_splits(sources, known_types)
         name = stage.name or stage.train[0].name or default_name(stage.train[0])
         if (digest := fingerprint(splits.train)) in earlier.learnt:
             note(f"{name} was learnt by {config.continual.after} already, so it is passed over")

@@ -32,7 +32,6 @@ from ner.scoring.scores import strict_scores
 from ner.tagging import train as plain
 from ner.tagging.checkpoint import load_tagger, save_tagger
 from ner.tagging.evaluate import f1_of, full_report
-from ner.tagging.ner_json import stored_word_rules
 from ner.text.tags import split_tag
 from ner.training.log import StageStart
 from ner.training.state import Progress
@@ -80,10 +79,10 @@ def check_config(config: Config) -> Config:
     return plain.check_config(config)
 
 
-def load_data(config: Config, text_rules: int) -> Plan:
+def load_data(config: Config) -> Plan:
     after = config.continual.after
     if not after:
-        nothing = ContinualState(text_rules=text_rules)
+        nothing = ContinualState()
         return Plan(nothing, None, load_stages(config, nothing))
 
     run = run_of(after)
@@ -99,7 +98,7 @@ def load_data(config: Config, text_rules: int) -> Plan:
         earlier = replace(load_state(run), log_size=0)
         return Plan(earlier, None, load_stages(config, earlier, known_types))
 
-    earlier = ContinualState(files.name, stored_word_rules(files).text_rules if files.ner_json else text_rules)
+    earlier = ContinualState(files.name)
     adopted = stage_of_run(run) if run else None
     if not adopted:
         warn(f"without the data of {after}, only distillation protects its types, and forgetting is not measured")

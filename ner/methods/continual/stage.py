@@ -49,7 +49,7 @@ def train_stage(
     previous = load_previous(run, state) if state.checkpoint else None
     torch.manual_seed(seed)
     tagger = _grow_tagger(run, state, previous, documents, method)
-    tagger.widen_reach(list(map(tagger.word_rules.apply, documents)))
+    tagger.widen_limits(list(map(tagger.word_rules.apply, documents)))
     describe(state.checkpoint or run.config.encoder.name, tagger, documents)
     if method.baseline == "plain":
         documents = [replace(document, annotated=None) for document in documents]
@@ -106,7 +106,7 @@ def _grow_tagger(
     labels = labels_for(dict.fromkeys([*old_types, *sorted(types_in(documents))]))
     if not previous:
         _check_head(config.tagging, method)
-        word_rules = WordRules(state.text_rules, keeps_compounds(documents), learn_units(documents))
+        word_rules = WordRules(keeps_compounds(documents), learn_units(documents))
         return start_tagger(run.open_encoder(), config.encoder, config.tagging, labels, word_rules, run.hardware)
 
     settings, encoder = settings_after(run, state, previous, method)
@@ -114,7 +114,7 @@ def _grow_tagger(
         note(f"stages tag in IOB2, so {', '.join(other_scheme)} give way to B- and I-")
     if settings.head != config.tagging.head and not state.stages[1:]:
         note(f"the stages keep the {settings.head} head of the tagger that they continue")
-    word_rules = replace(previous.word_rules, text_rules=state.text_rules).with_units(learn_units(documents))
+    word_rules = previous.word_rules.with_units(learn_units(documents))
     return start_tagger(CheckpointFiles(str(state.checkpoint)), encoder, settings, labels, word_rules, run.hardware)
 
 

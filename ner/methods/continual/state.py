@@ -11,7 +11,7 @@ from ner.methods.continual.ewc import Fisher
 from ner.runs.folder import RunFolder
 from ner.storage import check_format, read_json, write_text
 from ner.tensorfile import TensorFile, write_tensors
-from ner.text.document import TEXT_RULES, Document, Sentence, Span
+from ner.text.document import Document, Sentence, Span
 from ner.training.state import renamed_since_format_1
 
 FORMAT = 2  # 1 had no text_rules, which means rules 1, and other names in the Fisher file
@@ -19,13 +19,12 @@ STATE_FILE = "state.json"
 FISHER_FILE = "fisher.safetensors"
 MEMORY_FILE = "memory.json"
 SETS_FILE = "sets.json"
-FIELDS_IN_STATE_FILE = ("method", "stages", "learnt", "trained", "held", "log_size", "text_rules")
+FIELDS_IN_STATE_FILE = ("method", "stages", "learnt", "trained", "held", "log_size")
 
 
 @dataclass
 class ContinualState:
     checkpoint: str | None = None  # where the next stage starts, which is also its anchor and its teacher
-    text_rules: int = TEXT_RULES  # those of the first stage hold for all, so that texts are recognised again
     method: dict[str, Any] = field(default_factory=dict)  # the settings that a later run inherits
     stages: list[dict[str, Any]] = field(default_factory=list)  # the record of each so far, as in results.json
     learnt: list[str] = field(default_factory=list)  # fingerprints of their training data
@@ -66,20 +65,19 @@ def load_state(run: RunFolder) -> ContinualState:
     folder = finished[-1]
     try:
         stored = _read(folder / STATE_FILE)
-        stored.setdefault("text_rules", 1)
         state = ContinualState(str(folder / "best"), **{name: stored[name] for name in FIELDS_IN_STATE_FILE})
         if FISHER_FILE in stored["files"]:
             state.fisher = TensorFile(folder / FISHER_FILE).read_all()
             if stored["format"] == 1:
                 state.fisher = {renamed_since_format_1(name): values for name, values in state.fisher.items()}
         if (folder / MEMORY_FILE).exists():
-            state.memory = [_document(item, state.text_rules) for item in _read(folder / MEMORY_FILE)["documents"]]
+            state.memory = [_document(item) for item in _read(folder / MEMORY_FILE)["documents"]]
         elif MEMORY_FILE in stored["files"]:
             warn(f"{folder / MEMORY_FILE} is gone, so nothing from the earlier stages can be replayed")
         if (folder / SETS_FILE).exists():
             sets = _read(folder / SETS_FILE)
-            state.devs = [_set(item, state.text_rules) for item in sets["dev"]]
-            state.tests = [_set(item, state.text_rules) for item in sets["test"]]
+            state.devs = [_set(item) for item in sets["dev"]]
+            state.tests = [_set(item) for item in sets["test"]]
         else:
             warn(f"{folder / SETS_FILE} is gone, so the earlier tasks cannot be scored")
     except (KeyError, TypeError) as error:
@@ -119,8 +117,8 @@ def _set_to_json(corpus: Corpus) -> dict[str, Any]:
     return {"name": corpus.name, "types": corpus.source.types, "documents": documents}
 
 
-def _set(stored: dict[str, Any], text_rules: int) -> Corpus:
-    documents = [_document(item, text_rules) for item in stored["documents"]]
+def _set(stored: dict[str, Any]) -> Corpus:
+    documents = [_document(item) for item in stored["documents"]]
     return scored_on(set(stored["types"]), stored["name"], documents)
 
 
@@ -137,11 +135,11 @@ def _document_to_json(document: Document) -> dict[str, Any]:
     }
 
 
-def _document(stored: dict[str, Any], text_rules: int) -> Document:
+def _document(stored: dict[str, Any]) -> Document:
     sentences = []
     for sentence in stored["sentences"]:
         offsets = sentence["offsets"] and [(start, end) for start, end in sentence["offsets"]]
         sentences.append(Sentence(sentence["words"], [Span(*span) for span in sentence["spans"]], offsets))
     entities = [Span(*span) for span in stored["entities"]]
     annotated = None if stored["annotated"] is None else frozenset(stored["annotated"])
-    return Document(sentences, stored["text"], entities, annotated=annotated, text_rules=text_rules)
+    return Document(sentences, stored["text"], entities, annotated=annotated)

@@ -29,7 +29,7 @@ from ner.tagging.validation import validator
 from ner.tensorfile import TensorFile, write_tensors
 from ner.text.compounds import keeps_compounds
 from ner.text.document import Document, in_buffers, sentence_key
-from ner.text.span_limits import Reach
+from ner.text.span_limits import SpanLimits
 from ner.text.tags import split_tag, usual_spellings
 
 FORMAT = 2  # of the teacher's output in last/teacher/. 1 held only "log_probabilities", with a row for each word.
@@ -54,20 +54,20 @@ def check_either_teacher(config: Config) -> Config:
     return plain.check_config(config)
 
 
-def load_with_unlabelled(config: Config, text_rules: int) -> Splits:
-    splits = load_splits(config.data, text_rules, needs_train=False)
+def load_with_unlabelled(config: Config) -> Splits:
+    splits = load_splits(config.data, needs_train=False)
     held_out = documents_of([*splits.dev, *splits.test])
     held_keys = {sentence_key(sentence.words) for document in held_out for sentence in document.sentences}
     for source in config.teacher.unlabelled:
         source = replace(source, language=source.language or config.data.language)
-        corpus = read_corpus(source, "train", labelled=False, text_rules=text_rules)
+        corpus = read_corpus(source, "train", labelled=False)
         splits.read.append(corpus)
         splits.unlabelled += _unlabelled_text(corpus, held_keys)
     return splits
 
 
-def load_data(config: Config, text_rules: int) -> Splits:
-    splits = load_with_unlabelled(config, text_rules)
+def load_data(config: Config) -> Splits:
+    splits = load_with_unlabelled(config)
     if not splits.dev and config.data.dev_fraction:
         splits.unlabelled, held = hold_out(splits.unlabelled, config.data.dev_fraction, config.data.seed)
         splits.dev = [Corpus(Source("teacher"), "teacher", "the teacher's labels", labelled=False, documents=held)]
@@ -86,8 +86,8 @@ def train(run: Run, splits: Splits) -> Results:
         tagger.word_rules = replace(tagger.word_rules, joins_compounds=joins_compounds)
 
     tagger.word_rules = tagger.word_rules.with_units(teacher.units)
-    tagger.widen_reach(splits.train)  # again, since widths count the smaller units
-    tagger.model.head.widen_reach(teacher.reach)
+    tagger.widen_limits(splits.train)  # again, since widths count the smaller units
+    tagger.model.head.widen_limits(teacher.limits)
     student = student_class(type(tagger.model.head))(tagger.model, teacher.labels, settings.temperature, weight=1.0)
 
     run.begin(run.config)  # from here on the teacher's output is kept, so even this pass resumes
@@ -138,11 +138,11 @@ class Teacher:
                 "labels": tagger.labels,
                 "joins_compounds": tagger.word_rules.joins_compounds,
                 "units": tagger.word_rules.units,
-                "reach": asdict(tagger.reach),
+                "reach": asdict(tagger.limits),
             }
         self.joins_compounds: bool = run.record["teacher"]["joins_compounds"]
         self.units: Sequence[str] = run.record["teacher"].get("units", ())
-        self.reach = Reach(**run.record["teacher"].get("reach", {}))
+        self.limits = SpanLimits(**run.record["teacher"].get("reach", {}))
 
         tags = [split_tag(label) for label in run.record["teacher"]["labels"]]
         new_names = self._new_names({name for _, name in tags if name}, gold_types)
@@ -158,8 +158,6 @@ class Teacher:
         renamed = {name: new for name in sorted(own_types) if (new := options.renamed(name))}
         if not renamed:
             raise UserError("teacher.rename leaves the teacher no type to teach")
-        if self.run.text_rules == 1:
-            return renamed
         spellings = usual_spellings(Counter(renamed.values()), gold_types)
         for name, usual in spellings.items():
             if name != usual:

@@ -17,7 +17,7 @@ from ner.tagging.heads.spans import SpanHead
 from ner.tagging.model import TaggingBatch, TaggingModel, collate
 from ner.tagging.tagger import Tagger
 from ner.text.document import Document, Span, counted_from
-from ner.text.span_limits import reach_of
+from ner.text.span_limits import limits_of
 from ner.text.tags import split_tag
 
 
@@ -60,8 +60,8 @@ class SpanStudent(TaggingModel):
         """Returns each sentence's targets. A span is not taught if the teacher is less sure than `confidence` of it."""
         soft_targets = []
         for probabilities, length in zip(map(self._probabilities, answers), lengths, strict=True):
-            # Each span stands alone here, so it can only widen the head. The teacher's own reach says what may nest.
-            self.head.widen_reach(reach_of([span] for span, value in probabilities.items() if value > THRESHOLD))
+            # Each span stands alone here, so it can only widen the head. The teacher's own limits say what may nest.
+            self.head.widen_limits(limits_of([span] for span, value in probabilities.items() if value > THRESHOLD))
             untaught = [span for span, value in probabilities.items() if max(value, 1 - value) < confidence]
             softened = {span: _softened(value, self.temperature) for span, value in probabilities.items()}
             soft_targets.append(Targets(length, softened, self.teacher_types, untaught=untaught))
@@ -107,7 +107,7 @@ class SpanStudent(TaggingModel):
         untaught = []
         for whole, value in sentence.probabilities.items():
             span = counted_from(start, whole)
-            is_ruled_out = any(self.head.reach.clashes(span.start, span.end, other) for other in news)
+            is_ruled_out = any(self.head.limits.clashes(span.start, span.end, other) for other in news)
             if span.start >= 0 and span.end <= length and not is_ruled_out:
                 probabilities[span] = value
                 if whole in sentence.untaught:

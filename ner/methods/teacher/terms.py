@@ -47,8 +47,8 @@ def check_config(config: Config) -> Config:
     return config
 
 
-def load_data(config: Config, text_rules: int) -> TermSplits:
-    splits = load_with_unlabelled(config, text_rules)
+def load_data(config: Config) -> TermSplits:
+    splits = load_with_unlabelled(config)
     path = Path(str(config.teacher.terms)).expanduser()
     file = Corpus(Source(str(path)), "terms", str(path))
     terms = read_terms(path, file, types_in(splits.train))

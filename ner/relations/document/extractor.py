@@ -32,7 +32,7 @@ class FactExtractor(Grapher):
     finds_facts = True
 
     def __init__(self, tagger: Tagger, head: FactHead, schema: Schema, threshold: float) -> None:
-        """`schema.reach` counts sentences here."""
+        """`schema.max_distance` counts sentences here."""
         super().__init__(tagger)
         self.head = head.to(self.hardware.device)
         self.schema = schema
@@ -47,10 +47,10 @@ class FactExtractor(Grapher):
         too_far = 0
         for document in super().annotate(documents, min_confidence):
             groups = document.groups or []
-            too_far += math.comb(len(groups), 2) - sum(1 for _ in near_pairs(groups, self.schema.reach))
+            too_far += math.comb(len(groups), 2) - sum(1 for _ in near_pairs(groups, self.schema.max_distance))
             yield document
         if too_far:
-            limit = counted(self.schema.reach, "sentence")
+            limit = counted(self.schema.max_distance, "sentence")
             note(f"left out {counted(too_far, 'pair')} of entities that are more than {limit} apart")
 
     def run(self, documents: Sequence[Document], with_loss: bool = False) -> Predictions:
@@ -128,7 +128,7 @@ def save_fact_extractor(extractor: FactExtractor, folder: Path) -> None:
         "format": FORMAT,
         "combinations": extractor.schema.combinations,
         "symmetric": extractor.schema.symmetric,
-        "sentences_apart": extractor.schema.reach,
+        "sentences_apart": extractor.schema.max_distance,
         "threshold": extractor.threshold,
     }
     weights = extractor.head.state_dict(prefix=WEIGHT_PREFIX)

@@ -86,7 +86,7 @@ class Article:
         rows = np.full((len(pairs), MOST_INSTANCES), -1)
         described: list[list[int]] = []
         for row, (head, tail) in enumerate(pairs):
-            for column, (first, second) in enumerate(self._nearest(groups[head], groups[tail], schema.reach)):
+            for column, (first, second) in enumerate(self._nearest(groups[head], groups[tail], schema.max_distance)):
                 gap_start = min(self.ranges[first, 1], self.ranges[second, 1])
                 gap_end = max(self.ranges[first, 0], self.ranges[second, 0], gap_start)
                 distance = bisect_left(DISTANCES, gap_end - gap_start) + NUM_DISTANCE_BUCKETS * (first > second)
@@ -100,20 +100,20 @@ class Article:
         allowed = allowed.reshape(len(pairs), len(schema.labels))
         return Instances(pairs, allowed, rows, table[:, :2], table[:, 2:4], table[:, 4:6], table[:, 6:])
 
-    def _nearest(self, head: Group, tail: Group, reach: int) -> list[tuple[int, int]]:
+    def _nearest(self, head: Group, tail: Group, max_distance: int) -> list[tuple[int, int]]:
         """Returns the nearest pairs of mentions, those in one sentence first."""
         ranked = []
         for mention in head:
             place = bisect_left(tail, mention)
             for other in tail[max(place - MOST_INSTANCES, 0) : place + MOST_INSTANCES]:
                 first, second = self.number_of[mention], self.number_of[other]
-                if (apart := abs(mention.sentence - other.sentence)) <= reach:
+                if (apart := abs(mention.sentence - other.sentence)) <= max_distance:
                     ranked.append((apart, abs(self.ranges[first, 0] - self.ranges[second, 0]), first, second))
         return [(first, second) for _, _, first, second in sorted(ranked)[:MOST_INSTANCES]]
 
 
-def near_pairs(groups: Sequence[Group], reach: int) -> Iterator[tuple[int, int]]:
-    """Yields once each pair of entities that are mentioned within `reach` sentences of each other.
+def near_pairs(groups: Sequence[Group], max_distance: int) -> Iterator[tuple[int, int]]:
+    """Yields once each pair of entities that are mentioned within `max_distance` sentences of each other.
 
     Their number is linear in the length of the document.
     """
@@ -125,7 +125,9 @@ def near_pairs(groups: Sequence[Group], reach: int) -> Iterator[tuple[int, int]]
     for first, group in enumerate(groups):
         near: set[int] = set()
         for sentence in {mention.sentence for mention in group}:
-            window = sentences[bisect_left(sentences, sentence - reach) : bisect_right(sentences, sentence + reach)]
+            window = sentences[
+                bisect_left(sentences, sentence - max_distance) : bisect_right(sentences, sentence + max_distance)
+            ]
             near.update(*map(by_sentence.__getitem__, window))
         yield from ((first, second) for second in sorted(near) if second > first)
 
@@ -133,7 +135,7 @@ def near_pairs(groups: Sequence[Group], reach: int) -> Iterator[tuple[int, int]]
 def candidate_pairs(groups: Sequence[Group], schema: Schema) -> Iterator[tuple[int, int]]:
     """Yields the ordered pairs of entities to classify. The two orders of a pair come next to each other."""
     types = list(map(type_of, groups))
-    for first, second in near_pairs(groups, schema.reach):
+    for first, second in near_pairs(groups, schema.max_distance):
         for head, tail in ((first, second), (second, first)):
             if (types[head], types[tail]) in schema.allowed:
                 yield head, tail
@@ -143,7 +145,7 @@ def is_within_reach(fact: Fact, groups: Sequence[Group], schema: Schema) -> bool
     """Tells whether a fact would be proposed, once its two entities had been found."""
     head, tail = groups[fact.head], groups[fact.tail]
     allowed = schema.allowed.get((type_of(head), type_of(tail)))
-    is_near = any(abs(first.sentence - second.sentence) <= schema.reach for first, second in product(head, tail))
+    is_near = any(abs(first.sentence - second.sentence) <= schema.max_distance for first, second in product(head, tail))
     is_allowed = allowed is not None and fact.label in schema.labels and allowed[schema.labels.index(fact.label)]
     return bool(fact.head != fact.tail and is_near and is_allowed)
 

@@ -27,8 +27,8 @@ FIRST_THRESHOLD = 0.5  # until dev has chosen one
 MOST_NEGATIVES = 2000  # of an article's unrelated pairs, which bounds the memory of a step
 
 
-def load_data(config: Config, text_rules: int) -> Splits:
-    splits = replace(load_splits(config.data, text_rules), with_relations=True)
+def load_data(config: Config) -> Splits:
+    splits = replace(load_splits(config.data), with_relations=True)
     labels = sorted({fact.label for document in map(with_facts, splits.train) for fact in document.facts or []})
     if not labels:
         raise UserError(f"{splits.read[0].where} has no facts or relations; see what `ner inspect` reads")

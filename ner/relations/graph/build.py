@@ -18,7 +18,7 @@ class TextSpan(TypedDict):
     text: str
 
 
-class Mention(TextSpan):
+class Occurrence(TextSpan):
     document: str
 
 
@@ -26,7 +26,7 @@ class Node(TypedDict):
     id: str
     name: str
     type: str
-    mentions: list[Mention]
+    mentions: list[Occurrence]
 
 
 class Evidence(TypedDict):

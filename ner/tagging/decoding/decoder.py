@@ -7,7 +7,7 @@ import numpy as np
 
 from ner.config.sections import TaggingConfig
 from ner.text.document import Span
-from ner.text.span_limits import Reach
+from ner.text.span_limits import SpanLimits
 from ner.text.tags import spans_to_tags, split_tag
 
 LEAST_LIKELY = 1e-3  # a teacher's spans below this probability count as impossible
@@ -21,11 +21,11 @@ def types_of(labels: list[str]) -> list[str]:
 class Decoder(ABC):
     """Only `decode` is required. The other methods then take the entities that it gives for all that is likely."""
 
-    def __init__(self, labels: list[str], settings: TaggingConfig, reach: Reach, weights: dict[str, np.ndarray]):
+    def __init__(self, labels: list[str], settings: TaggingConfig, limits: SpanLimits, weights: dict[str, np.ndarray]):
         self.labels = labels
         self.types = types_of(labels)
         self.settings = settings
-        self.reach = reach
+        self.limits = limits
         self.weights = weights  # those of the head's that decoding needs
 
     @abstractmethod

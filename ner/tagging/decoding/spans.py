@@ -32,14 +32,14 @@ class SpanDecoder(Decoder):
         logits = (queries @ scores[ends, size:].T).reshape(len(starts), -1, len(ends))
         widths = ends - starts[:, None] + 1
         bias = self.weights["width_bias"][:, np.searchsorted(WIDTHS, widths)].transpose(1, 0, 2)
-        is_span = (widths > 0) & (widths <= (self.reach.max_width or len(scores)))
+        is_span = (widths > 0) & (widths <= (self.limits.max_width or len(scores)))
         return np.where(is_span[:, None], logits + bias, -np.inf)
 
     def likely_spans(self, scores: np.ndarray, least: float = LEAST_LIKELY) -> dict[Span, float]:
         found = {}
         for first in range(0, len(scores), BLOCK_WORDS):
             last = min(first + BLOCK_WORDS, len(scores))
-            last_end = min(last + (self.reach.max_width or len(scores)) - 1, len(scores))
+            last_end = min(last + (self.limits.max_width or len(scores)) - 1, len(scores))
             logits = self.logits(scores, np.arange(first, last), np.arange(first, last_end))
             for row, kind, column in np.argwhere(logits > np.log(least / (1 - least))).tolist():
                 found[Span(first + row, first + column + 1, self.types[kind])] = _sigmoid(logits[row, kind, column])
@@ -58,7 +58,7 @@ class SpanDecoder(Decoder):
         """Takes the spans above the threshold, from the best down, and drops those that clash."""
         candidates = [span for span, probability in probabilities.items() if probability > self.threshold]
         candidates.sort(key=lambda span: -probabilities[span])
-        return [(span, probabilities[span]) for span in self.reach.choose(candidates)]
+        return [(span, probabilities[span]) for span in self.limits.choose(candidates)]
 
     def tag_log_probabilities(self, scores: np.ndarray) -> np.ndarray:
         """Shares out each word among the spans that cover it, the longest first, as flat tags would."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ner.text.document import Span
-from ner.text.span_limits import Reach
+from ner.text.span_limits import SpanLimits
 
 
 class Targets(NamedTuple):
@@ -22,7 +22,7 @@ class Targets(NamedTuple):
 class Band:
     """The targets of a batch, laid out as the logits are. They are spelt out for only one block at a time."""
 
-    def __init__(self, batch: Sequence[Targets], types: list[str], reach: Reach, num_widths: int) -> None:
+    def __init__(self, batch: Sequence[Targets], types: list[str], limits: SpanLimits, num_widths: int) -> None:
         lengths = [targets.length for targets in batch]
         sentence_ends = np.repeat(np.cumsum(lengths), lengths)
         self.widths = np.arange(1, num_widths + 1)
@@ -42,7 +42,7 @@ class Band:
             if not self.is_annotated[offset].all():
                 for span in targets.certain:
                     starts = np.arange(max(span.start - num_widths, 0), span.end)
-                    self.is_ruled_out[offset + starts] |= reach.clashes(
+                    self.is_ruled_out[offset + starts] |= limits.clashes(
                         starts[:, None], starts[:, None] + self.widths, span
                     )
             offset += targets.length

@@ -12,7 +12,7 @@ from ner.encoder.architecture import ModelConfig
 from ner.tagging.decoding.decoder import Decoder, types_of
 from ner.tagging.examples import Gold
 from ner.text.document import Span
-from ner.text.span_limits import FLAT, Reach
+from ner.text.span_limits import FLAT, SpanLimits
 
 D = TypeVar("D", bound=Decoder)
 
@@ -41,7 +41,7 @@ class Head(nn.Module, ABC):
         self.labels = labels
         self.types = types_of(labels)
         self.settings = settings
-        self.reach: Reach = FLAT  # which spans `decode` can give together; the checkpoint keeps it
+        self.limits: SpanLimits = FLAT  # which spans `decode` can give together; the checkpoint keeps it
 
     @abstractmethod
     def forward(self, hidden: Tensor) -> Tensor:
@@ -61,7 +61,7 @@ class Head(nn.Module, ABC):
     def decode(self, scores: np.ndarray) -> list[tuple[Span, float]]:
         """Returns the entities of one sentence, each with its probability, from the rows of `forward` for its words."""
 
-    def widen_reach(self, reach: Reach) -> None:
+    def widen_limits(self, limits: SpanLimits) -> None:
         """Is told what the training data, a teacher or a starting tagger calls for. A flat head stays flat."""
 
     def decoder(self) -> Decoder:
@@ -70,12 +70,12 @@ class Head(nn.Module, ABC):
 
     def decoder_of(self, kind: type[D], **weights: Tensor) -> D:
         arrays = {name: weight.detach().float().cpu().numpy() for name, weight in weights.items()}
-        return kind(self.labels, self.settings, self.reach, arrays)
+        return kind(self.labels, self.settings, self.limits, arrays)
 
 
 class HeadAsDecoder(Decoder):
     def __init__(self, head: Head) -> None:
-        super().__init__(head.labels, head.settings, head.reach, {})
+        super().__init__(head.labels, head.settings, head.limits, {})
         self.head = head
 
     def decode(self, scores: np.ndarray) -> list[tuple[Span, float]]:

@@ -21,7 +21,7 @@ from ner.tagging.examples import Gold
 from ner.tagging.heads.band import Band, Targets
 from ner.tagging.heads.head import Head
 from ner.text.document import Span
-from ner.text.span_limits import Reach
+from ner.text.span_limits import SpanLimits
 
 SPAN_SIZE = 128  # of the vectors that stand for a word as a start and as an end
 FIRST_BIAS = -6.0  # nearly no span is an entity, and an untrained head should say so
@@ -42,14 +42,14 @@ class SpanHead(Head):
 
     def __init__(self, config: ModelConfig, labels: list[str], settings: TaggingConfig) -> None:
         super().__init__(config, labels, settings)
-        self.reach = Reach(max_width=1)
+        self.limits = SpanLimits(max_width=1)
         self.start = nn.Linear(config.hidden_size, SPAN_SIZE)
         self.end = nn.Linear(config.hidden_size, SPAN_SIZE)
         self.bilinear = nn.Parameter(torch.randn(len(self.types), SPAN_SIZE + 1, SPAN_SIZE + 1) * 0.02)
         self.width_bias = nn.Parameter(torch.full((len(self.types), len(WIDTHS) + 1), FIRST_BIAS))
 
-    def widen_reach(self, reach: Reach) -> None:
-        self.reach = self.reach.joined(reach)
+    def widen_limits(self, limits: SpanLimits) -> None:
+        self.limits = self.limits.joined(limits)
 
     def forward(self, hidden: Tensor) -> Tensor:
         """Returns each word's vector as a start, and then as an end: [words, 2 * (SPAN_SIZE + 1)], in fp32."""
@@ -102,8 +102,8 @@ class SpanHead(Head):
         """Returns the summed binary cross-entropy of every span and type that is known."""
         device = vectors.device
         longest = max(targets.length for targets in batch)
-        num_widths = min(longest, self.reach.max_width or longest)
-        band = Band(batch, self.types, self.reach, num_widths)
+        num_widths = min(longest, self.limits.max_width or longest)
+        band = Band(batch, self.types, self.limits, num_widths)
         total = vectors.new_zeros(())
         for first, logits in self.logits(vectors, num_widths):
             probabilities, is_known = (to_device(array, device) for array in band.block(first, first + len(logits)))

@@ -64,7 +64,7 @@ class RawText:
 
 def read_raw_texts(texts: Sequence[RawText], corpus: Corpus, convention: str | None = None) -> list[Document]:
     """Split each text and place its spans. The `offsets` option wins over a format's own `convention`."""
-    split = [(raw, split_text(raw.text, corpus.text_rules)) for raw in texts]
+    split = [(raw, split_text(raw.text)) for raw in texts]
     with_spans = [Row(raw, document) for raw, document in split if raw.spans]
     convention = corpus.source.offsets or convention or detect_convention(with_spans, corpus)
     if with_spans:
@@ -94,7 +94,7 @@ class Row:
 
     @cached_property
     def visible_text(self) -> str:
-        return self.text if self.document.text_rules == 1 else blank_invisible_words(self.text)
+        return blank_invisible_words(self.text)
 
     def trimmed(self, span: Span) -> Span:
         """Leave out any white space or invisible marks at the ends of a span."""
@@ -110,7 +110,7 @@ class Row:
         patterns = [ASTRAL] if convention == "utf-16" else []
         spans = recount(shifted, self.text, patterns)
         # A text that passed through a browser, or between Windows and Unix, has other line ends than were counted.
-        if "\n" in self.text and self.document.text_rules > 1 and self.count_fits(spans) < len(spans):
+        if "\n" in self.text and self.count_fits(spans) < len(spans):
             for name, pattern in LINE_END_COUNTINGS.items():
                 mended = recount(shifted, self.text, [*patterns, pattern])
                 if self.count_fits(mended) == len(spans):

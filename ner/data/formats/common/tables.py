@@ -122,13 +122,11 @@ def read_span_rows(table: Table, text: int, start: int, end: int, label: int) ->
     current_id = ""
     current_text = ""
     for line, cells in sound_rows(table):
-        if id_column is not None and corpus.text_rules > 1:
+        if id_column is not None:
             current_id = cells[id_column].strip() or current_id
         if cells[text].strip():  # a sheet may give the text only on its first row
             current_text = cells[text]
         key = (current_id, current_text)
-        if corpus.text_rules == 1 and key not in by_text:
-            by_text.clear()  # these rules joined only neighbours, and their runs' hold-outs depend on that
         if key not in by_text:
             values: dict[str, Any] = dict(zip(keys, cells, strict=True))
             records.append(Record(line, values | {keys[start]: "", keys[end]: "", keys[label]: []}))

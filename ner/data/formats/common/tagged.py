@@ -165,7 +165,7 @@ class TagSet:
         for cell, name in self.names.items():
             if not name:
                 self.mark_faulty(cell)
-            elif PREFIXED_OUTSIDE.fullmatch(name) and corpus.source.scheme != "io" and corpus.text_rules > 1:
+            elif PREFIXED_OUTSIDE.fullmatch(name) and corpus.source.scheme != "io":
                 self.names[cell] = "O"
                 corpus.remark("tag read as outside", self.first_lines[cell], cell)
             elif name == "O" and cell.isalpha() and cell.lower() in ALSO_OUTSIDE:
@@ -173,7 +173,7 @@ class TagSet:
 
     def spell(self) -> dict[str, str]:
         names = (self.names[cell] for cell in self.counts.elements())
-        spellings = standard_spellings(names, self.corpus.source.scheme == "io", self.corpus.text_rules)
+        spellings = standard_spellings(names, self.corpus.source.scheme == "io")
         return {cell: spellings[name] for cell, name in self.names.items()}
 
     def find_foreign_tags(self) -> bool:

@@ -129,7 +129,7 @@ def choose_tag_columns(blocks: list[Block], corpus: Corpus, named: list[int]) ->
         return named
     if not named and (not possible or len(columns) < 2):
         return []
-    chosen = columns[named[0]] if named else likeliest_tags(not_chunks or possible, corpus.text_rules)
+    chosen = columns[named[0]] if named else likeliest_tags(not_chunks or possible)
 
     remedy = f"choose with {option('tag_column', 'N')}"
     if chunks := [str(column.number) for column in possible if column not in likely and column != chosen]:
@@ -155,7 +155,7 @@ def choose_tag_columns(blocks: list[Block], corpus: Corpus, named: list[int]) ->
 
 def possible_layers(likely: list[Column], chosen: Column, corpus: Corpus) -> list[int]:
     """Find the run of neighbouring columns of tags that holds the chosen one. Titled columns are never layers."""
-    if corpus.text_rules == 1 or "header" in corpus.how or chosen.evidence != Evidence.PREFIXED_TAGS:
+    if "header" in corpus.how or chosen.evidence != Evidence.PREFIXED_TAGS:
         return []
     numbers = {column.number for column in likely if column.evidence in (Evidence.PREFIXED_TAGS, Evidence.ALL_OUTSIDE)}
     first = last = chosen.number
@@ -176,7 +176,7 @@ def describe_column(blocks: list[Block], index: int) -> Column:
     return Column(index + 1, evidence, tags.total(), inside, bool(evidence) and holds_chunks(tags))
 
 
-def likeliest_tags(columns: list[Column], text_rules: int) -> Column:
+def likeliest_tags(columns: list[Column]) -> Column:
     """Take the last column, as is the custom, unless it is far emptier than another, as one of nested entities is."""
     strongest = max(column.evidence for column in columns)
     candidates = []
@@ -185,8 +185,6 @@ def likeliest_tags(columns: list[Column], text_rules: int) -> Column:
         if column.evidence == strongest or (column.evidence == Evidence.BARE_TAGS and mostly_outside):
             candidates.append(column)
     fullest = max(column.words_in_entities for column in candidates)
-    if text_rules == 1:  # runs under these rules were trained on the column that this chooses
-        return [column for column in candidates if 3 * column.words_in_entities >= fullest][-1]
     return [column for column in candidates if 2 * column.words_in_entities > fullest or not fullest][-1]
 
 
