@@ -1,4 +1,4 @@
-# CoNLL-2003 with document context. A batch item is then a run of about five sentences, so the batch is small.
+# CoNLL-2003 with document context. Each example then holds about five sentences, so the batch is small.
 encoder: {name: google-bert/bert-base-cased}
 tagging: {context: 128}
 data: {train: conll2003}

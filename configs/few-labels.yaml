@@ -2,6 +2,6 @@
 encoder: {add_case: true, freeze_embeddings: true}
 data: {dev_fraction: 0}
 augment: {mentions: 0.3}
-# A tagger that knows its few sentences by heart is too sure of itself, so its doubtful entities are mostly wrong.
+# A tagger that has memorised its few sentences is overconfident, so its less confident entities are mostly wrong.
 tagging: {threshold: 0.6}
 train: {steps: 400, batch_size: 4, head_lr: 2e-3}

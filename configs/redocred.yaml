@@ -1,4 +1,4 @@
-# Facts across the sentences of Wikipedia articles. It trains on Re-DocRED's dev file, less a held-out tenth.
+# Facts across the sentences of Wikipedia articles. It trains on Re-DocRED's dev file, with a tenth held out as dev.
 task: relations
 relations: {scope: document}
 encoder: {name: sentence-transformers/all-MiniLM-L6-v2, add_case: true, freeze_embeddings: true}

@@ -1,4 +1,4 @@
-# The second half of a better student: the run of student-wide.yaml goes on to learn CoNLL-2003's own labels.
+# Step two of the best student: the run of student-wide.yaml goes on to learn CoNLL-2003's own labels.
 encoder: {name: runs/student-wide, freeze_embeddings: true}
 tagging: {head: crf}
 augment: {mentions: 0.2}

@@ -1,4 +1,4 @@
-# The first half of a better student: it follows the teacher on news and Wikipedia text that the teacher was not trained on.
+# Step one of the best student: it learns from the teacher on news and Wikipedia text that the teacher was not trained on.
 encoder: {name: sentence-transformers/all-MiniLM-L6-v2, add_case: true, freeze_embeddings: true}
 teacher:
   ckpt: dslim/bert-base-NER
