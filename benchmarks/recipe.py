@@ -37,7 +37,7 @@ def prepare(config: Config, hardware: Hardware) -> tuple[Tagger, Batches, TrainC
     labels = labels_for(sorted(types_in(documents)))
     files = CheckpointFiles(config.encoder.name, config.encoder.revision)
     tagger = start_tagger(files, config.encoder, config.tagging, labels, WordRules(), hardware)
-    tagger.widen_limits(documents)
+    tagger.prepare_head(documents)
     batches = Batches(tagger.examples(documents), tagger.collate, config.train.batch_size, config.seed)
     settings = resolve(with_head_lr(config.train, config.tagging.head), batches.steps_per_epoch, tagger.hidden_size)
     return tagger, batches, settings

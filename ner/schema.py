@@ -35,8 +35,8 @@ def build(cls: type[T], values: Any, path: str = "", check_ranges: bool = True) 
     """Makes `cls` from a mapping. `path` is the mapping's dotted key, for messages."""
     if isinstance(values, cls):
         return values
-    first = dataclasses.fields(cls)[0]  # type: ignore[arg-type]
-    required = first.name if first.default is dataclasses.MISSING else None
+    fields = dataclasses.fields(cls)  # type: ignore[arg-type]
+    required = next((field.name for field in fields if field.default is field.default_factory), None)  # both MISSING
     if required and _is_shorthand(values, required):
         values = {required: values}
     if values is None and not required:
@@ -66,13 +66,15 @@ def _hint(key: str, annotations: dict[str, Any], prefix: str) -> str:
     for section, annotation in annotations.items():
         if dataclasses.is_dataclass(annotation) and key in get_type_hints(annotation):
             return f"did you mean '{prefix}{section}.{key}'?"
-    return suggest(key, annotations)
+    return suggest(key, annotations) if annotations else "no key belongs here"
 
 
 def convert(annotation: Any, value: Any, path: str, check_ranges: bool = True) -> Any:
     """Returns the value as the annotated type, or raises an error that names it by its `path`."""
     if getattr(value, "shape", None) == ():  # a scalar of NumPy or torch
         value = value.item()
+    if annotation is Any:
+        return value
     origin = get_origin(annotation)
     arguments = get_args(annotation)
     if origin is Annotated:
@@ -84,10 +86,10 @@ def convert(annotation: Any, value: Any, path: str, check_ranges: bool = True) -
         return None if value is None else convert(arguments[0], value, path, check_ranges)
     if isinstance(annotation, type) and dataclasses.is_dataclass(annotation):
         return build(annotation, value, path, check_ranges)
-    if origin is tuple:
+    if origin in (tuple, list):
         if not isinstance(value, list | tuple):
             value = [] if value is None else [value]
-        return tuple(convert(arguments[0], item, path, check_ranges) for item in value)
+        return origin(convert(arguments[0], item, path, check_ranges) for item in value)
     if origin is dict:
         if not isinstance(value, dict):
             raise UserError(f"{path} should hold keys and values, not {value!r}")

@@ -1,7 +1,7 @@
 """The settings of a run: each key with its default, its range and its meaning. docs/config.md is the user's view."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from ner.data.source import Source
 from ner.schema import Range
@@ -69,7 +69,8 @@ class TrainConfig:
 
 @dataclass(frozen=True)
 class TaggingConfig:
-    head: str = "softmax"  # a name in the table of ner/tasks/tagging/heads
+    head: str = "softmax"  # a name in the table of ner/tagging/heads
+    options: dict[str, Any] | None = None  # the settings of a head from outside the package
     subwords: Literal["first", "all"] = "first"  # which subwords of a word are trained
     decoding: Literal["viterbi", "argmax"] = "viterbi"
     context: Annotated[int, NOT_NEGATIVE] = 0  # pack neighbouring sentences into windows of this many subwords
@@ -150,7 +151,7 @@ class TrackingConfig:
 
 @dataclass(frozen=True)
 class Config:
-    task: str = "tagging"  # a name in the table of ner/tasks
+    task: str = "tagging"  # a name in the table of ner/tasks.py
     # The seed of new weights, of the order of examples and of dropout. torch takes none of more than 64 bits.
     seed: Annotated[int, Range(0, 2**64, high_included=False)] = 0
     encoder: EncoderConfig = EncoderConfig()

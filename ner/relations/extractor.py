@@ -13,7 +13,7 @@ from ner.relations.model import PairHead
 from ner.relations.pairs import Schema
 from ner.runs.task import LoadOptions
 from ner.tagging.checkpoint import read_tagger, save_tagger
-from ner.tagging.tagger import EncodedChunk, Tagger
+from ner.tagging.tagger import Chunk, Tagger
 from ner.text.document import Document, Sentence, in_buffers
 
 WEIGHT_PREFIX = "pairs."  # of the pair head, in a checkpoint
@@ -28,7 +28,7 @@ class Extractor(Grapher):
     def with_threshold(self, threshold: float) -> "Extractor":
         return Extractor(self, replace(self.classifier, threshold=threshold))
 
-    def label_sentences(self, chunk: EncodedChunk) -> list[Sentence]:
+    def label_sentences(self, chunk: Chunk) -> list[Sentence]:
         return self.classifier.link(super().label_sentences(chunk), chunk.word_vectors)
 
     def link_gold(self, documents: Sequence[Document]) -> list[Document]:

@@ -80,6 +80,5 @@ class JointModel(nn.Module):
 
     def forward(self, batch: tuple[TaggingBatch, PairBatch]) -> tuple[Tensor, int]:
         tagging, pairs = batch
-        words = self.tagging.encoder(tagging.tokens, tagging.label_positions)
-        loss, count = self.tagging.head.loss(self.tagging.head_transform(words), tagging.gold)
-        return loss + self.pair_weight * self.pairs.loss(words, pairs), count
+        output = self.tagging.output(tagging)
+        return output.loss + self.pair_weight * self.pairs.loss(output.hidden, pairs), output.loss_count

@@ -22,9 +22,9 @@ from ner.runs.run import Run
 from ner.runs.splits import Splits, documents_of, load_splits
 from ner.runs.sweep import Headlines
 from ner.runs.task import EvaluateRequest, LoadOptions, Recipe, Report, Task
+from ner.tagging import train as plain
 from ner.tagging.evaluate import evaluate_tagger
 from ner.tagging.examples import Example
-from ner.tagging.heads import check_head, with_head_lr
 from ner.tagging.task import card, compare
 from ner.tagging.train import new_tagger, types_in
 from ner.tagging.validation import score_test_sets
@@ -36,8 +36,7 @@ FIRST_THRESHOLD = 0.5  # until dev has chosen one
 
 
 def check_config(config: Config) -> Config:
-    check_head(config.tagging)
-    config = replace(config, train=with_head_lr(config.train, config.tagging.head))
+    config = plain.check_config(config)
     refuse_keys(config, ("tagging.subwords", "data.folds"), "task: relations")
     if config.relations.scope == "document":
         config = _for_documents(config)

@@ -61,7 +61,8 @@ class Graph(nn.Module):
     ) -> Tensor:
         token_indices = torch.arange(ids.shape[0])  # the ids come packed already
         batch = TokenBatch(ids, mask, token_indices, positions, [mask], packed_indices.flatten(), padded_indices)
-        return self.model.head(self.model.head_transform(self.model.encoder(batch, label_positions)))
+        # The heads that can be exported score each word on its own, so they need no lengths and no words.
+        return self.model.scores(self.model.encoder(batch, label_positions), lengths=(), words=())
 
 
 def dev_sets(tagger: Predictor, run: RunFolder | None, sources: Sequence[Source]) -> list[Corpus]:

@@ -20,7 +20,7 @@ from ner.messages import UserError, counted, note, warn
 from ner.runs.task import LoadOptions
 from ner.storage import write_json
 from ner.tagging.decoding.decoder import types_of
-from ner.tagging.heads import HEADS, head_named
+from ner.tagging.heads import head_named, with_head_defaults
 from ner.tagging.heads.head import Head
 from ner.tagging.model import TaggingModel
 from ner.tagging.ner_json import FORMAT, read_settings
@@ -54,8 +54,7 @@ def settings_of(tagger: Tagger) -> dict[str, Any]:
         "task": "tagging",
         "max_length": tagger.pretrained.max_length,
         **asdict(tagger.word_rules),
-        # Defaults are left out, so that a key which someone adds for their own head is not in every checkpoint.
-        "tagging": {"head": tagger.settings.head} | schema.changed_fields(tagger.settings),
+        "tagging": asdict(tagger.settings),
         "reach": asdict(tagger.limits),
         "calibration": asdict(tagger.calibration),
     }
@@ -68,8 +67,6 @@ def load_tagger(files: CheckpointFiles, options: LoadOptions) -> Tagger:
 def read_tagger(files: CheckpointFiles, options: LoadOptions) -> tuple[Tagger, StoredWeights]:
     """Loads a tagger of ours or from elsewhere, and returns it with the stored weights that it did not need."""
     stored = read_settings(files, options.decoding)
-    if stored.tagging.head not in HEADS:
-        raise UserError(f"{files.name}/ner.json: tagging.head cannot be {stored.tagging.head!r}; upgrade ner-lab")
     pretrained, weights = load_pretrained(files, stored.encoder)
     if not _is_tagger(files, weights):
         command = f"ner train --set {shlex.quote(f'encoder.name={files.name}')}"
@@ -108,7 +105,8 @@ def start_tagger(
 def _new_model(pretrained: Pretrained, labels: list[str], settings: TaggingConfig) -> TaggingModel:
     encoder = pretrained.encoder
     head_transform = encoder.family.head_transform(encoder.config)
-    return TaggingModel(encoder, head_transform, head_named(settings.head)(encoder.config, labels, settings))
+    head = head_named(settings.head)(encoder.config, labels, with_head_defaults(settings))
+    return TaggingModel(encoder, head_transform, head)
 
 
 def _keep_known_labels(head: Head, weights: StoredWeights, old_labels: list[str], name: str) -> None:

@@ -11,7 +11,7 @@ from ner.encoder.model import encode_windows
 from ner.encoder.pretrained import Pretrained
 from ner.hardware import Hardware, to_device
 from ner.tagging.decoding.decoder import Decoder
-from ner.tagging.examples import Example, Gold, cut_long_sentences, make_examples
+from ner.tagging.examples import Example, cut_long_sentences, make_examples
 from ner.tagging.model import TaggingBatch, TaggingModel, collate
 from ner.tagging.predictor import Predictions, Predictor, WordRules, by_sentence, in_chunks
 from ner.text.document import Document, Sentence
@@ -19,11 +19,14 @@ from ner.text.span_limits import SpanLimits, limits_of
 from ner.text.units import split_words
 
 
-class EncodedChunk(NamedTuple):
-    sentences: list[Sentence]  # none is empty
-    word_vectors: Tensor  # [words, hidden_size], each word's first subword
-    gold: list[Gold]
-    hidden: Tensor  # [positions, hidden_size], in the units of `gold`
+class Chunk(NamedTuple):
+    """The model's output for some sentences, none of which is empty."""
+
+    sentences: list[Sentence]
+    word_vectors: Tensor  # [words, hidden_size], of each word's first subword
+    scores: list[np.ndarray]  # for each sentence, [words, the head's width]
+    loss_sum: float  # of their gold, if that was asked for
+    loss_count: int
 
 
 class Tagger(Predictor):
@@ -41,9 +44,10 @@ class Tagger(Predictor):
     def decoder(self) -> Decoder:
         return self.model.head.decoder()
 
-    def widen_limits(self, documents: Sequence[Document]) -> None:
-        """Lets the head predict whatever kinds of span these training documents have, if it is able to."""
-        sentences = (sentence for document in self.in_units(documents) for sentence in document.sentences)
+    def prepare_head(self, documents: Sequence[Document]) -> None:
+        """Shows the head its training documents, and lets it predict their kinds of span if it is able to."""
+        sentences = [sentence for document in self.in_units(documents) for sentence in document.sentences]
+        self.model.head.prepare(sentences)
         limits = limits_of(sentence.spans for sentence in sentences)
         # The head's memory grows with the width. No window holds both ends of a wider span, so little is lost.
         self.model.head.widen_limits(replace(limits, max_width=min(limits.max_width or 1, self.pretrained.max_length)))
@@ -67,45 +71,35 @@ class Tagger(Predictor):
         sentences = []
         loss_sum = 0.0
         loss_count = 0
-        for chunk in self.encode(documents, all_subwords=with_loss and self.settings.subwords == "all"):
+        for chunk in self.encode(documents, with_loss):
             sentences += self.label_sentences(chunk)
-            if with_loss:
-                loss, count = self.loss_of(chunk)
-                loss_sum += loss
-                loss_count += count
+            loss_sum += chunk.loss_sum
+            loss_count += chunk.loss_count
         return Predictions(self.with_predictions(documents, sentences), loss_sum, loss_count)
 
-    def encode(self, documents: Sequence[Document], all_subwords: bool = False) -> Iterator[EncodedChunk]:
-        """Runs the encoder over the documents' sentences, and yields their hidden states a chunk at a time."""
+    def encode(self, documents: Sequence[Document], with_loss: bool = False) -> Iterator[Chunk]:
+        """Runs the model a chunk at a time. The encoder takes windows of like length, and the head whole sentences."""
         self.model.eval()
         device = self.hardware.device
+        all_subwords = self.settings.subwords == "all"
         for examples in in_chunks(make_examples(documents, self.types, self.pretrained, self.context, all_subwords)):
+            windows = [window for example in examples for window in example.windows]
+            sentences = [sentence for example in examples for sentence in example.sentences]
+            gold = [gold for example in examples for gold in example.gold]
             with self.hardware.inference():
-                windows = [window for example in examples for window in example.windows]
                 hidden = encode_windows(self.model.encoder, windows, device)
-            word_vectors = hidden
+                scores = self.model.scores(hidden, [item.length for item in gold], [item.words for item in sentences])
+                loss, count = self.model.head.loss(scores, gold) if with_loss else (0.0, 0)
             if all_subwords:
                 starts = np.cumsum([0, *(example.positions for example in examples)])
                 rows = [example.word_starts + start for example, start in zip(examples, starts, strict=False)]
-                word_vectors = hidden.index_select(0, to_device(np.concatenate(rows), device))
-            sentences = [sentence for example in examples for sentence in example.sentences]
-            gold = [gold for example in examples for gold in example.gold]
-            yield EncodedChunk(sentences, word_vectors, gold, hidden)
+                first_subwords = to_device(np.concatenate(rows), device)
+                hidden, scores = hidden[first_subwords], scores[first_subwords]
+            yield Chunk(sentences, hidden, by_sentence(scores.float().cpu().numpy(), sentences), float(loss), count)
 
-    def loss_of(self, chunk: EncodedChunk) -> tuple[float, int]:
-        with self.hardware.inference():
-            loss, count = self.model.head.loss(self.model.head_transform(chunk.hidden), chunk.gold)
-        return float(loss), count
-
-    def head_scores(self, chunk: EncodedChunk) -> list[np.ndarray]:
-        """Returns the head's output for each sentence of a chunk, [words, the head's width]."""
-        with self.hardware.inference():
-            output = self.model.head(self.model.head_transform(chunk.word_vectors))
-        return by_sentence(output.float().cpu().numpy(), chunk.sentences)
-
-    def label_sentences(self, chunk: EncodedChunk) -> list[Sentence]:
-        return self.decode(chunk.sentences, self.head_scores(chunk))
+    def label_sentences(self, chunk: Chunk) -> list[Sentence]:
+        return self.decode(chunk.sentences, chunk.scores)
 
     def sentence_scores(self, documents: Sequence[Document]) -> Iterator[np.ndarray]:
         for chunk in self.encode(documents):
-            yield from self.head_scores(chunk)
+            yield from chunk.scores

@@ -7,6 +7,7 @@ from functools import partial
 import torch
 from torch import nn
 
+from ner.config.loading import refuse_keys
 from ner.config.sections import AugmentConfig, Config
 from ner.messages import counted, note, warn
 from ner.report.terminal import f1_with_interval, format_scores
@@ -19,7 +20,7 @@ from ner.tagging.checkpoint import load_tagger, save_tagger, start_tagger
 from ner.tagging.decoding.scheme import labels_for
 from ner.tagging.evaluate import warn_if_no_context, warn_of_unknown_gold
 from ner.tagging.examples import count_long_sentences
-from ner.tagging.heads import check_head, with_head_lr
+from ner.tagging.heads import head_named, unread_keys, with_head_defaults
 from ner.tagging.predictor import WordRules
 from ner.tagging.tagger import Tagger
 from ner.tagging.validation import score_test_sets, validator
@@ -33,8 +34,11 @@ FEW_DEV_ENTITIES = 100  # with fewer, the interval of an F1 near 70 is over 15 p
 
 
 def check_config(config: Config) -> Config:
-    check_head(config.tagging)
-    return replace(config, train=with_head_lr(config.train, config.tagging.head))
+    """Checks the settings against the head, and fills in the head's defaults."""
+    head = config.tagging.head
+    refuse_keys(config, unread_keys(head), f"the {head} head")
+    train = replace(config.train, head_lr=config.train.head_lr or head_named(head).default_lr)
+    return replace(config, train=train, tagging=with_head_defaults(config.tagging))
 
 
 def load_data(config: Config) -> Splits:
@@ -75,7 +79,7 @@ def new_tagger(run: Run, splits: Splits, types: Collection[str]) -> Tagger:
     word_rules = WordRules(keeps_compounds(splits.train), learn_units(splits.train))
     labels = labels_for(sorted(types))
     tagger = start_tagger(run.open_encoder(), config.encoder, config.tagging, labels, word_rules, run.hardware)
-    tagger.widen_limits(splits.train)
+    tagger.prepare_head(splits.train)
     describe(config.encoder.name, tagger, splits.train)
     for corpus in (*splits.dev, *splits.test):
         warn_of_unknown_gold(tagger, corpus)

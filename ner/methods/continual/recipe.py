@@ -29,7 +29,6 @@ from ner.runs.splits import Splits, absolute_path, absolute_sources
 from ner.runs.task import LoadOptions, Recipe
 from ner.scoring.errors import TrainingText
 from ner.scoring.scores import strict_scores
-from ner.tagging import train as plain
 from ner.tagging.checkpoint import load_tagger, save_tagger
 from ner.tagging.evaluate import f1_of, full_report
 from ner.text.tags import split_tag
@@ -76,7 +75,7 @@ def check_config(config: Config) -> Config:
         raise UserError("teacher does not work with continual, whose teacher is the stage before; see continual.distil")
     refuse_keys(config, ("data.folds", "data.train_fraction", "augment.mentions", "augment.case"), "continual")
     require_dev(config, "continual")
-    return plain.check_config(config)
+    return config  # the head may be that of an earlier run, so each stage checks its settings
 
 
 def load_data(config: Config) -> Plan:

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from ner import schema
+from ner.config.loading import refuse_keys
 from ner.config.sections import ContinualConfig, EncoderConfig, TaggingConfig
 from ner.data.holdout import identities
 from ner.encoder.files import CheckpointFiles
@@ -18,12 +19,12 @@ from ner.methods.continual.data import StageData, annotated_types
 from ner.methods.continual.ewc import Penalty, add_fishers, estimate_fisher
 from ner.methods.continual.replay import choose_memory
 from ner.methods.continual.state import ContinualState
-from ner.methods.teacher.student import student_class
+from ner.methods.teacher.student import Student, check_can_be_taught
 from ner.runs.run import Run
 from ner.runs.task import LoadOptions
 from ner.tagging.checkpoint import load_tagger, save_tagger, start_tagger
 from ner.tagging.decoding.scheme import labels_for
-from ner.tagging.heads import check_head, head_named, heads_with, with_head_lr
+from ner.tagging.heads import head_named, unread_keys
 from ner.tagging.predictor import WordRules
 from ner.tagging.tagger import Tagger
 from ner.tagging.train import describe, types_in
@@ -49,7 +50,7 @@ def train_stage(
     previous = load_previous(run, state) if state.checkpoint else None
     torch.manual_seed(seed)
     tagger = _grow_tagger(run, state, previous, documents, method)
-    tagger.widen_limits(list(map(tagger.word_rules.apply, documents)))
+    tagger.prepare_head(list(map(tagger.word_rules.apply, documents)))
     describe(state.checkpoint or run.config.encoder.name, tagger, documents)
     if method.baseline == "plain":
         documents = [replace(document, annotated=None) for document in documents]
@@ -60,7 +61,7 @@ def train_stage(
     old = list(map(tagger.word_rules.apply, state.memory if method.replay else []))
     model = tagger.model
     if previous and method.distil:
-        model = student = student_class(type(model.head))(model, previous.labels, temperature=1.0, weight=method.distil)
+        model = student = Student(model, previous.labels, temperature=1.0, weight=method.distil)
         batches = run.batches(_taught(student, tagger, previous, new, run.world), student.collate)
         batches = replace(batches, memory=_taught(student, tagger, previous, old, run.world))
     else:
@@ -71,7 +72,8 @@ def train_stage(
 
     # Joint training gets the steps of all the stages that it stands for.
     settings = replace(run.config.train, steps=run.config.train.steps and run.config.train.steps * len(sets))
-    settings = resolve(with_head_lr(settings, tagger.settings.head), batches.steps_per_epoch, tagger.hidden_size)
+    settings = replace(settings, head_lr=settings.head_lr or tagger.model.head.default_lr)
+    settings = resolve(settings, batches.steps_per_epoch, tagger.hidden_size)
     begin(run, method, tagger)
     on_dev = partial(validate, run, tagger, [data.dev for data in sets], documents)
     return run.fit_stage(model, batches, settings, on_dev, partial(save_tagger, tagger), start, penalty)
@@ -122,31 +124,39 @@ def settings_after(
     run: Run, state: ContinualState, previous: Tagger, method: ContinualConfig
 ) -> tuple[TaggingConfig, EncoderConfig]:
     """Returns the settings of a stage that continues a tagger: its own, but for those that the config changes."""
-    settings = replace(previous.settings, **schema.changed_fields(run.config.tagging))
+    given = run.config.tagging
+    settings = previous.settings
+    if given.head not in (TaggingConfig.head, settings.head):  # another head takes none of this one's own settings
+        settings = TaggingConfig(context=settings.context)
+    options = (settings.options or {}) | (given.options or {})
+    settings = replace(settings, **schema.changed_fields(given) | {"options": options or None})
+    refuse_keys(run.config, unread_keys(settings.head), f"the {settings.head} head")
     _check_head(settings, method)
     max_length = min(run.config.encoder.max_length, previous.pretrained.max_length)
     return settings, replace(run.config.encoder, max_length=max_length, labels=_given_labels(run, state))
 
 
 def _check_head(settings: TaggingConfig, method: ContinualConfig) -> None:
-    check_head(settings)
     head = head_named(settings.head)
     if not (head.learns_from_partial_labels and (head.label_axes or head.type_axes)):
-        able = heads_with("learns_from_partial_labels")
-        raise UserError(f"the {settings.head} head cannot learn new types in stages; the first needs the {able} head")
-    if method.distil and not student_class(head):
-        raise UserError(f"the {settings.head} head cannot be distilled; set continual.distil=0, and use replay or EWC")
+        raise UserError(f"the {settings.head} head cannot learn new types in stages; begin with softmax, crf or spans")
+    if method.distil:
+        check_can_be_taught(settings.head, "set continual.distil=0, and use replay or EWC")
 
 
-def _taught(student: Any, tagger: Tagger, teacher: Tagger, documents: Sequence[Document], world: World) -> list[Any]:
+def _taught(
+    student: Student, tagger: Tagger, teacher: Tagger, documents: Sequence[Document], world: World
+) -> list[Any]:
     """Returns examples with the teacher's soft targets. Ranks take whole buffers, so their number changes no bit."""
 
     def ask(buffers: Sequence[list[Document]]) -> list[list[np.ndarray]]:
-        return [student.ask(teacher, buffer) for buffer in buffers]
+        return [student.teaching.ask(teacher, buffer) for buffer in buffers]
 
     answers = [answer for buffer in world.map(ask, list(in_buffers(documents))) for answer in buffer]
     lengths = [len(sentence.words) for document in documents for sentence in document.sentences if sentence.words]
-    return student.taught(tagger.examples(documents), student.soft_targets(answers, lengths, confidence=0.0))
+    return student.taught(
+        tagger.examples(documents), student.teaching.soft_targets(answers, lengths, 1.0, confidence=0.0)
+    )
 
 
 def consolidate(

@@ -15,14 +15,13 @@ from ner.data.corpora import read_corpus, warn_of_oddities
 from ner.data.holdout import hold_out
 from ner.data.source import Corpus, Source
 from ner.messages import UserError, counted, note, suggest, warn
-from ner.methods.teacher.student import student_class
+from ner.methods.teacher.student import Student, check_can_be_taught
 from ner.runs.folder import Results
 from ner.runs.run import Run
 from ner.runs.splits import Splits, documents_of, load_splits
 from ner.runs.task import LoadOptions, Recipe
 from ner.tagging import train as plain
 from ner.tagging.checkpoint import load_tagger, save_tagger
-from ner.tagging.heads import head_named
 from ner.tagging.tagger import Tagger
 from ner.tagging.train import final_scores, new_tagger, types_in
 from ner.tagging.validation import validator
@@ -38,8 +37,7 @@ FORMAT = 2  # of the teacher's output in last/teacher/. 1 held only "log_probabi
 def check_config(config: Config) -> Config:
     config = check_either_teacher(config)
     refuse_keys(config, ("augment.mentions", "augment.case", "teacher.coverage"), "teacher.ckpt")
-    if not student_class(head_named(config.tagging.head)):
-        raise UserError(f"tagging.head: {config.tagging.head} cannot learn from a teacher; use softmax or spans")
+    check_can_be_taught(config.tagging.head, "use softmax or spans")
     return config
 
 
@@ -86,9 +84,9 @@ def train(run: Run, splits: Splits) -> Results:
         tagger.word_rules = replace(tagger.word_rules, joins_compounds=joins_compounds)
 
     tagger.word_rules = tagger.word_rules.with_units(teacher.units)
-    tagger.widen_limits(splits.train)  # again, since widths count the smaller units
+    tagger.prepare_head(splits.train)  # again, since widths count the smaller units
     tagger.model.head.widen_limits(teacher.limits)
-    student = student_class(type(tagger.model.head))(tagger.model, teacher.labels, settings.temperature, weight=1.0)
+    student = Student(tagger.model, teacher.labels, settings.temperature, weight=1.0)
 
     run.begin(run.config)  # from here on the teacher's output is kept, so even this pass resumes
     unlabelled = list(map(tagger.word_rules.apply, splits.unlabelled))
@@ -96,7 +94,7 @@ def train(run: Run, splits: Splits) -> Results:
     # A type that only the teacher knows may lie unmarked in the gold.
     gold = [replace(document, annotated=gold_types) for document in splits.train]
 
-    examples = student.taught(tagger.examples(gold), None) + student.taught(tagger.examples(unlabelled), soft_targets)
+    examples = student.taught(tagger.examples(gold)) + student.taught(tagger.examples(unlabelled), soft_targets)
     progress = run.fit(
         student,
         run.batches(examples, student.collate),
@@ -170,27 +168,27 @@ class Teacher:
             self.loaded = load_tagger(files, LoadOptions.on(self.run.hardware, labels=self.settings.labels))
         return self.loaded
 
-    def teach(self, tagger: Tagger, student: Any, unlabelled: list[Document], dev: list[Corpus]) -> list[Any]:
+    def teach(self, tagger: Tagger, student: Student, unlabelled: list[Document], dev: list[Corpus]) -> list[Any]:
         """Returns the soft targets of each unlabelled sentence. A dev set without gold gets the teacher's labels."""
         dev_without_gold = [corpus for corpus in dev if not corpus.labelled]
         held = list(map(tagger.word_rules.apply, documents_of(dev_without_gold)))
         answers = self._answers(student, [*unlabelled, *held])
         lengths = [len(sentence.words) for document in unlabelled for sentence in document.sentences]
         confidence = self.settings.confidence
-        soft_targets = student.soft_targets(answers[: len(lengths)], lengths, confidence)
+        soft_targets = student.teaching.soft_targets(answers[: len(lengths)], lengths, student.temperature, confidence)
         if held:
             sentences = [sentence for document in held for sentence in document.sentences]
-            labelled = map(tagger.with_entities, sentences, map(student.entities, answers[len(lengths) :]))
+            labelled = map(tagger.with_entities, sentences, map(student.teaching.entities, answers[len(lengths) :]))
             documents = tagger.with_predictions(held, labelled)
             dev_without_gold[0].documents = [replace(document, annotated=None) for document in documents]
 
-        taught = sum(map(student.count_taught, soft_targets))
+        taught = sum(map(student.teaching.count_taught, soft_targets))
         note(f"teacher: {taught:,} of {sum(lengths):,} words are taught, at a confidence of {confidence:g} or more")
         if not taught:
             raise UserError("the teacher is that sure of no word; lower teacher.confidence")
         return soft_targets
 
-    def _answers(self, student: Any, documents: Sequence[Document]) -> list[np.ndarray]:
+    def _answers(self, student: Student, documents: Sequence[Document]) -> list[np.ndarray]:
         """Returns what the student asks of each sentence. Each buffer is worked out once, into a file of its own."""
         world = self.run.world
         buffers = list(in_buffers(documents))
@@ -198,7 +196,7 @@ class Teacher:
         for number in range(world.rank, len(buffers), world.size):
             if not paths[number].exists():
                 note(f"teacher: part {number + 1} of {len(buffers)}")
-                answers = student.ask(self.tagger(), buffers[number])
+                answers = student.teaching.ask(self.tagger(), buffers[number])
                 rows = torch.from_numpy(np.concatenate(answers))
                 counts = torch.tensor([len(answer) for answer in answers])
                 write_tensors(paths[number], {"rows": rows, "counts": counts}, {"format": str(FORMAT)})

@@ -4,7 +4,52 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ner.tagging.decoding.decoder import types_of
+from ner.tagging.examples import Gold
+from ner.tagging.heads.head import Head
+from ner.tagging.heads.softmax import SoftTags
+from ner.tagging.tagger import Tagger
+from ner.text.document import Document, Span, without_overlaps
 from ner.text.tags import split_tag
+
+
+class TagTeaching:
+    """Makes the soft targets of a head that learns tags. A sentence's targets are [words, the head's labels]."""
+
+    length = len
+
+    def __init__(self, head: Head, teacher_labels: list[str]) -> None:
+        self.head = head
+        self.teacher_labels = teacher_labels
+        self.teacher_types = set(types_of(teacher_labels))
+
+    def ask(self, teacher: Tagger, documents: Sequence[Document]) -> list[np.ndarray]:
+        """Returns the teacher's answer for each sentence: its log-probabilities, [words, teacher's labels]."""
+        return list(map(teacher.decoder().tag_log_probabilities, teacher.sentence_scores(documents)))
+
+    def entities(self, answer: np.ndarray) -> list[tuple[Span, float]]:
+        """Returns the entities that an answer holds, under the student's types."""
+        (rows,) = make_soft_targets([answer], self.teacher_labels, self.head.labels)
+        return self.head.decode(np.log(rows + 1e-12))
+
+    def soft_targets(
+        self, answers: Sequence[np.ndarray], lengths: Sequence[int], temperature: float, confidence: float
+    ) -> list[np.ndarray]:
+        return make_soft_targets(answers, self.teacher_labels, self.head.labels, temperature, confidence)
+
+    def count_taught(self, sentence: np.ndarray) -> int:
+        """Counts the words of a sentence that the teacher was sure enough of."""
+        return int(sentence.any(axis=1).sum())
+
+    def part(self, sentence: np.ndarray | None, start: int, gold: Gold, word_starts: np.ndarray) -> SoftTags:
+        """Returns the targets of the words from `start` on. Where the gold has a type that the teacher lacks, it wins."""
+        rows = np.zeros((gold.length, len(self.head.labels)), dtype=np.float32)
+        if sentence is not None:
+            rows[word_starts] = sentence[start : start + len(word_starts)]
+        for span in without_overlaps(gold.spans):
+            if span.label not in self.teacher_types:
+                rows[span.start : span.end] = 0
+        return SoftTags(rows, self.teacher_types)
 
 
 def make_soft_targets(

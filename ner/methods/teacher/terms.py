@@ -25,7 +25,7 @@ from ner.scoring.scores import strict_scores
 from ner.tagging import train as plain
 from ner.tagging.decoding.scheme import TagScheme
 from ner.tagging.examples import Gold
-from ner.tagging.heads import head_named, heads_with
+from ner.tagging.heads import head_named
 from ner.tagging.model import TaggingBatch, TaggingModel
 from ner.tagging.train import final_scores, fit_tagger, new_tagger, types_in
 from ner.text.compounds import keeps_compounds
@@ -41,9 +41,8 @@ def check_config(config: Config) -> Config:
     refuse_keys(
         config, (f"teacher.{key}" for key in ("temperature", "confidence", "rename", "labels")), "teacher.terms"
     )
-    if not head_named(config.tagging.head).gives_tag_probabilities:
-        able = heads_with("gives_tag_probabilities")
-        raise UserError(f"tagging.head: {config.tagging.head} cannot learn from teacher.terms; use {able}")
+    if head_named(config.tagging.head).soft_targets != "tags":
+        raise UserError(f"tagging.head: {config.tagging.head} cannot learn from teacher.terms; use softmax")
     return config
 
 
@@ -101,9 +100,9 @@ class TermModel(TaggingModel):
         self.if_unmatched = np.array([1 - coverage if name in listed_types else 1 for name in self.scheme.types])
 
     def forward(self, batch: TaggingBatch) -> tuple[Tensor, int]:
-        hidden = self.head_transform(self.encoder(batch.tokens, batch.label_positions))
-        weights = to_device(self.tag_weights(batch.gold), hidden.device)
-        return -(self.head(hidden) + weights.log()).logsumexp(dim=-1).sum(), len(hidden)
+        scores = self.output(batch).scores
+        weights = to_device(self.tag_weights(batch.gold), scores.device)
+        return -(scores + weights.log()).logsumexp(dim=-1).sum(), len(scores)
 
     def tag_weights(self, batch: Sequence[Gold]) -> np.ndarray:
         """Returns [positions, labels]: the chance of seeing each position's label, if its true tag were this one."""

@@ -54,19 +54,11 @@ class FactExtractor(Grapher):
             note(f"left out {counted(too_far, 'pair')} of entities that are more than {limit} apart")
 
     def run(self, documents: Sequence[Document], with_loss: bool = False) -> Predictions:
-        sentences = []
-        vectors = []
-        loss_sum = 0.0
-        loss_count = 0
-        for chunk in self.encode(documents):
-            sentences += self.label_sentences(chunk)
-            vectors.append(chunk.word_vectors)
-            if with_loss:
-                loss, count = self.loss_of(chunk)
-                loss_sum += loss
-                loss_count += count
+        chunks = list(self.encode(documents, with_loss))
+        sentences = [sentence for chunk in chunks for sentence in self.label_sentences(chunk)]
         tagged = [replace(document, linked=False) for document in self.with_predictions(documents, sentences)]
-        return Predictions(list(self._with_facts(tagged, vectors)), loss_sum, loss_count)
+        linked = list(self._with_facts(tagged, [chunk.word_vectors for chunk in chunks]))
+        return Predictions(linked, sum(chunk.loss_sum for chunk in chunks), sum(chunk.loss_count for chunk in chunks))
 
     def link_gold(self, documents: Sequence[Document]) -> list[Document]:
         """Returns the documents with predicted facts between their own groups."""

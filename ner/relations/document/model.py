@@ -122,8 +122,7 @@ class ArticleModel(nn.Module):
 
     def forward(self, batch: tuple[TaggingBatch, Sequence[ArticleExample]]) -> tuple[Tensor, int]:
         tagging, articles = batch
-        all_words = self.tagging.encoder(tagging.tokens, tagging.label_positions)
-        loss, count = self.tagging.head.loss(self.tagging.head_transform(all_words), tagging.gold)
+        loss, count, all_words, _ = self.tagging.output(tagging)
         lengths = [sum(part.positions for part in article.tagging) for article in articles]
         for article, words in zip(articles, all_words.split(lengths), strict=True):
             mentions = self.facts.mention_vectors(words, article.ranges)

@@ -14,7 +14,6 @@ from ner.tagging.decoding.scheme import TagScheme
 from ner.tagging.decoding.tags import CrfDecoder
 from ner.tagging.examples import Gold
 from ner.tagging.heads.head import Head
-from ner.text.document import Span
 
 FORBIDDEN = -1e4  # the score of what cannot be. It is finite, so that no gradient is NaN.
 
@@ -22,6 +21,7 @@ FORBIDDEN = -1e4  # the score of what cannot be. It is finite, so that no gradie
 class CrfHead(Head):
     """Scores a sequence of tags by the sum of its emissions and transitions. Only valid IOB2 sequences count."""
 
+    reads = ("decoding",)
     learns_from_partial_labels = True
     label_axes = {
         "classifier.weight": (0,),
@@ -47,17 +47,16 @@ class CrfHead(Head):
         self.register_buffer("may_follow", torch.tensor(self.scheme.may_follow(tags[:, None], tags)), persistent=False)
         self.register_buffer("may_start", torch.tensor(self.scheme.may_start), persistent=False)
 
-    def forward(self, hidden: Tensor) -> Tensor:
+    def forward(self, hidden: Tensor, lengths: Sequence[int], words: Sequence[list[str]]) -> Tensor:
         """Returns the emission scores, [positions, labels], in fp32."""
         return self.classifier(dropout(hidden, self.config.head_dropout, self.training)).float()
 
-    def loss(self, hidden: Tensor, batch: Sequence[Gold]) -> tuple[Tensor, int]:
+    def loss(self, scores: Tensor, batch: Sequence[Gold]) -> tuple[Tensor, int]:
         """Returns the negative log-probability of all the sequences that agree with the gold."""
-        emissions = self(hidden)
-        allowed = to_device(self.scheme.allowed_tags(batch), hidden.device)
-        both = torch.stack([emissions, emissions.masked_fill(~allowed, FORBIDDEN)], dim=1)
+        allowed = to_device(self.scheme.allowed_tags(batch), scores.device)
+        both = torch.stack([scores, scores.masked_fill(~allowed, FORBIDDEN)], dim=1)
         of_all, of_gold = self.log_partition(both, [gold.length for gold in batch]).unbind(dim=1)
-        return (of_all - of_gold).sum(), len(hidden)
+        return (of_all - of_gold).sum(), len(scores)
 
     def log_partition(self, emissions: Tensor, lengths: Sequence[int]) -> Tensor:
         """Returns the log of the summed exponentiated scores of all sequences, by the forward algorithm.
@@ -85,9 +84,6 @@ class CrfHead(Head):
         """Returns the scores for starting with a tag, for each transition, and for ending with a tag."""
         start = self.start_scores.masked_fill(~self.may_start, FORBIDDEN)
         return start, self.transitions.masked_fill(~self.may_follow, FORBIDDEN), self.end_scores
-
-    def decode(self, scores: np.ndarray) -> list[tuple[Span, float]]:
-        return self.decoder().decode(scores)
 
     def decoder(self) -> CrfDecoder:
         start, transitions, end = self.constrained_scores()

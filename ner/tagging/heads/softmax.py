@@ -1,10 +1,13 @@
 """The default head: a linear layer and a softmax over the tags, for each word on its own."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from ner.config.sections import TaggingConfig
 from ner.cpu import dropout
@@ -14,11 +17,18 @@ from ner.tagging.decoding.scheme import TagScheme
 from ner.tagging.decoding.tags import SoftmaxDecoder
 from ner.tagging.examples import Gold
 from ner.tagging.heads.head import Head
-from ner.text.document import Span
+
+
+class SoftTags(NamedTuple):
+    """A teacher's targets for one sentence."""
+
+    probabilities: np.ndarray  # [positions, labels]; a row of zeros is not taught
+    types: Collection[str]  # those that the teacher knows, which are the same for every sentence
 
 
 class SoftmaxHead(Head):
-    gives_tag_probabilities = True
+    reads = ("subwords", "decoding")
+    soft_targets = "tags"
     learns_from_partial_labels = True
     label_axes = {"classifier.weight": (0,), "classifier.bias": (0,)}
 
@@ -29,19 +39,25 @@ class SoftmaxHead(Head):
         nn.init.normal_(self.classifier.weight, std=0.02)
         nn.init.zeros_(self.classifier.bias)
 
-    def forward(self, hidden: Tensor) -> Tensor:
+    def forward(self, hidden: Tensor, lengths: Sequence[int], words: Sequence[list[str]]) -> Tensor:
         """Returns log-probabilities, [positions, labels], in fp32."""
         logits = self.classifier(dropout(hidden, self.config.head_dropout, self.training))
         return logits.float().log_softmax(dim=-1)
 
-    def loss(self, hidden: Tensor, batch: Sequence[Gold]) -> tuple[Tensor, int]:
+    def loss(self, scores: Tensor, batch: Sequence[Gold]) -> tuple[Tensor, int]:
         """Returns the cross-entropy. Where the gold allows several tags, it is their total probability that counts."""
-        allowed = to_device(self.scheme.allowed_tags(batch), hidden.device)
-        log_likelihoods = self(hidden).masked_fill(~allowed, -math.inf).logsumexp(dim=-1)
-        return -log_likelihoods.sum(), len(hidden)
+        allowed = to_device(self.scheme.allowed_tags(batch), scores.device)
+        log_likelihoods = scores.masked_fill(~allowed, -math.inf).logsumexp(dim=-1)
+        return -log_likelihoods.sum(), len(scores)
 
-    def decode(self, scores: np.ndarray) -> list[tuple[Span, float]]:
-        return self.decoder().decode(scores)
+    def soft_loss(self, scores: Tensor, batch: Sequence[SoftTags], temperature: float) -> tuple[Tensor, int]:
+        """Returns the KL divergence from the teacher, whose O stands for every type that it does not know too."""
+        targets = to_device(np.concatenate([sentence.probabilities for sentence in batch]), scores.device)
+        is_known = np.array([name in batch[0].types for name in self.scheme.types])
+        softened = (scores / temperature).log_softmax(dim=-1)
+        outside = softened.masked_fill(to_device(is_known, scores.device), -math.inf).logsumexp(dim=-1, keepdim=True)
+        as_teacher_sees_it = torch.cat([outside, softened[:, 1:]], dim=1)
+        return F.kl_div(as_teacher_sees_it, targets, reduction="sum"), len(scores)
 
     def decoder(self) -> SoftmaxDecoder:
         return self.decoder_of(SoftmaxDecoder)

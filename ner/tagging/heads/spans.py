@@ -6,6 +6,7 @@ out as a band, [first word, type, width - 1], so their number grows with the wor
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -16,7 +17,7 @@ from ner.config.sections import TaggingConfig
 from ner.cpu import dropout
 from ner.encoder.architecture import ModelConfig
 from ner.hardware import to_device
-from ner.tagging.decoding.spans import WIDTHS, SpanDecoder
+from ner.tagging.decoding.spans import THRESHOLD, WIDTHS, SpanDecoder
 from ner.tagging.examples import Gold
 from ner.tagging.heads.band import Band, Targets
 from ner.tagging.heads.head import Head
@@ -29,18 +30,15 @@ BLOCK_WORDS = 1024  # starts that are scored at once
 
 
 class SpanHead(Head):
+    reads = ("smoothing",)
+    soft_targets = "spans"
     learns_from_partial_labels = True
-    type_axes = {
-        "bilinear": (0,),
-        "width_bias": (0,),
-        "start.weight": (),
-        "start.bias": (),
-        "end.weight": (),
-        "end.bias": (),
-    }
+    type_axes = {"bilinear": (0,), "width_bias": (0,)}
     default_lr = 2e-3
 
     def __init__(self, config: ModelConfig, labels: list[str], settings: TaggingConfig) -> None:
+        if settings.threshold is None:
+            settings = replace(settings, threshold=THRESHOLD)
         super().__init__(config, labels, settings)
         self.limits = SpanLimits(max_width=1)
         self.start = nn.Linear(config.hidden_size, SPAN_SIZE)
@@ -51,7 +49,7 @@ class SpanHead(Head):
     def widen_limits(self, limits: SpanLimits) -> None:
         self.limits = self.limits.joined(limits)
 
-    def forward(self, hidden: Tensor) -> Tensor:
+    def forward(self, hidden: Tensor, lengths: Sequence[int], words: Sequence[list[str]]) -> Tensor:
         """Returns each word's vector as a start, and then as an end: [words, 2 * (SPAN_SIZE + 1)], in fp32."""
         hidden = dropout(hidden, self.config.head_dropout, self.training)
         # The 1 at the end of each vector gives the bilinear form its linear terms.
@@ -78,12 +76,12 @@ class SpanHead(Head):
                 logits = queries @ keys + bias
             yield first, logits
 
-    def loss(self, hidden: Tensor, batch: Sequence[Gold]) -> tuple[Tensor, int]:
+    def loss(self, scores: Tensor, batch: Sequence[Gold]) -> tuple[Tensor, int]:
         targets = []
         for gold in batch:
             annotated = self.types if gold.annotated is None else gold.annotated
             targets.append(Targets(gold.length, self.smoothed(gold), annotated, certain=gold.spans))
-        return self.cross_entropy(self(hidden), targets), len(hidden)
+        return self.soft_loss(scores, targets, temperature=1.0)
 
     def smoothed(self, gold: Gold) -> dict[Span, float]:
         """Moves a share of each entity's probability to the four spans that differ from it by one word."""
@@ -98,22 +96,19 @@ class SpanHead(Head):
                     probabilities[span] -= share
         return probabilities
 
-    def cross_entropy(self, vectors: Tensor, batch: Sequence[Targets], temperature: float = 1.0) -> Tensor:
+    def soft_loss(self, scores: Tensor, batch: Sequence[Targets], temperature: float) -> tuple[Tensor, int]:
         """Returns the summed binary cross-entropy of every span and type that is known."""
-        device = vectors.device
+        device = scores.device
         longest = max(targets.length for targets in batch)
         num_widths = min(longest, self.limits.max_width or longest)
         band = Band(batch, self.types, self.limits, num_widths)
-        total = vectors.new_zeros(())
-        for first, logits in self.logits(vectors, num_widths):
+        total = scores.new_zeros(())
+        for first, logits in self.logits(scores, num_widths):
             probabilities, is_known = (to_device(array, device) for array in band.block(first, first + len(logits)))
             total = total + F.binary_cross_entropy_with_logits(
                 logits / temperature, probabilities, weight=is_known.float(), reduction="sum"
             )
-        return total
-
-    def decode(self, scores: np.ndarray) -> list[tuple[Span, float]]:
-        return self.decoder().decode(scores)
+        return total, len(scores)
 
     def decoder(self) -> SpanDecoder:
         return self.decoder_of(SpanDecoder, bilinear=self.bilinear, width_bias=self.width_bias)
