@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ner.version import VERSION
+
 # Each function imports what it needs, so that reading and scoring never wait for torch.
 if TYPE_CHECKING:
     import torch
@@ -16,10 +18,12 @@ if TYPE_CHECKING:
     from ner.encoder.words import WordEncoder
     from ner.ordering.orderer import Orderer
     from ner.runs.fit import FitResult
+    from ner.tagging.heads import Head
     from ner.tagging.predictor import Predictor
     from ner.text.document import Document
 
-__all__ = ["evaluate", "fit", "load", "load_encoder", "read", "score", "train"]
+__all__ = ["evaluate", "fit", "load", "load_encoder", "read", "register_head", "score", "train"]
+__version__ = VERSION
 
 # ONNX Runtime reports to Microsoft unless this is set when it starts. It is set here because torch can start it too.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -124,6 +128,13 @@ def fit(
         settings["device"] = _device_name(settings["device"])
     config = schema.build(Config, {"seed": seed, "train": settings})
     return fit_own_model(model, examples, collate, _as_path(out, "out"), validate, resume, overwrite, config)
+
+
+def register_head(name: str, head: type[Head]) -> None:
+    """Adds a subclass of `ner.tagging.heads.Head`, which a config can then choose with `tagging.head: NAME`."""
+    from ner.tagging import heads
+
+    heads.register(name, head)
 
 
 def _as_source(data: Any, options: dict[str, Any]) -> Source:

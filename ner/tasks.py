@@ -10,7 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ner.config.loading import ConfigSource, changed_sections, load_config, sources_of
+from ner.config.loading import ConfigSource, changed_sections, load_config
+from ner.config.paths import sources_of
 from ner.config.sections import Config
 from ner.data.formats import check_format_option
 from ner.data.source import Source

@@ -16,8 +16,8 @@ PACKAGE = ROOT / "ner"
 # Imports run down this list. Within the second and third blocks, the order of the parts is free.
 COMMANDS = {"__main__", "cli", "__init__", "tasks"}
 TASK_PARTS = {"tagging", "methods", "labelling", "serving", "relations", "ordering"}
-BASE = {"runs", "training", "encoder", "scoring", "report", "config", "data", "text"}
-PLUMBING = {"hardware", "cpu", "messages", "schema", "storage", "tensorfile"}
+BASE = {"runs", "training", "encoder", "scoring", "report", "config", "data", "text", "migrations"}
+PLUMBING = {"hardware", "cpu", "messages", "schema", "storage", "tensorfile", "version"}
 BLOCKS = [COMMANDS, TASK_PARTS - {"tagging"}, {"tagging"}, BASE, PLUMBING]
 ORACLES = {"transformers", "accelerate", "lightning", "seqeval", "nervaluate", "sklearn"}
 
@@ -62,7 +62,7 @@ print(*sys.modules)
 
 
 def test_the_public_names():
-    assert ner.__all__ == ["evaluate", "fit", "load", "load_encoder", "read", "score", "train"]
+    assert ner.__all__ == ["evaluate", "fit", "load", "load_encoder", "read", "register_head", "score", "train"]
 
 
 def test_help_score_and_inspect_do_not_import_torch(write):

@@ -4,6 +4,7 @@ A command imports what it needs only when it runs, so that `--help`, `score` and
 """
 
 import argparse
+import importlib.util
 import io
 import os
 import signal
@@ -12,6 +13,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from ner.cli import (
     audit,
@@ -29,6 +31,7 @@ from ner.cli import (
     train,
 )
 from ner.messages import UserError, is_rank_zero, printable
+from ner.version import VERSION
 
 # Each module has a SUMMARY, `add_flags(parser)` and `run(options)`.
 COMMANDS = {
@@ -46,6 +49,7 @@ COMMANDS = {
     "curve": curve,
     "compare": compare,
 }
+WITHOUT_A_MODEL = ("score", "inspect", "compare")
 LEFT_OUT_FOR_EXPORTS = ("torch", "huggingface_hub")  # an install that only runs exports may lack these
 USER_ERROR_STATUS = 2
 BROKEN_PIPE_STATUS = 141
@@ -55,12 +59,23 @@ INTERRUPTED_STATUS = 130
 def build_parser() -> argparse.ArgumentParser:
     description = "Named-entity recognition in plain PyTorch."
     parser = argparse.ArgumentParser("ner", description=description, allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=f"ner-lab {VERSION}")
+    parser.set_defaults(imports=[])
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, command in COMMANDS.items():
         subparser = subparsers.add_parser(name, help=command.SUMMARY, description=command.SUMMARY, allow_abbrev=False)
         subparser.set_defaults(run=command.run)
         subparser.add_argument("--json", action="store_true", help="print JSON, with scores as fractions")
         command.add_flags(subparser)
+        if name not in WITHOUT_A_MODEL:
+            subparser.add_argument(
+                "--import",
+                dest="imports",
+                action="append",
+                default=[],
+                metavar="FILE_OR_MODULE",
+                help="Python code to run first, which may register a head",
+            )
     return parser
 
 
@@ -71,6 +86,8 @@ def main(arguments: list[str] | None = None) -> int:
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         with _sigterm_unwinds(), _out_of_memory_explained():
+            for name in options.imports:
+                _import(name)
             options.run(options)
         sys.stdout.flush()
     except BrokenPipeError:  # as after `| head`
@@ -89,6 +106,25 @@ def main(arguments: list[str] | None = None) -> int:
         _print_last_message(str(stop) or "interrupted")
         return getattr(stop, "exit_status", INTERRUPTED_STATUS)
     return 0
+
+
+def _import(name: str) -> None:
+    """Imports a file, which may import its neighbours, or a module that is installed or in the working folder."""
+    path = Path(name).expanduser()
+    is_file = path.suffix == ".py"
+    folder = str(path.parent.absolute() if is_file else Path.cwd())
+    if folder not in sys.path:
+        sys.path.append(folder)
+    if is_file and path.is_file():
+        # Its own name might be that of another module, such as `tokenizers`.
+        spec = importlib.util.spec_from_file_location(f"ner_import_{path.stem}", path)
+        assert spec and spec.loader
+        sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(sys.modules[spec.name])
+    elif not is_file and all(map(str.isidentifier, name.split("."))) and importlib.util.find_spec(name.split(".")[0]):
+        importlib.import_module(name)
+    else:
+        raise UserError(f"--import {name}: there is no such Python file or module")
 
 
 class Terminated(KeyboardInterrupt):

@@ -9,9 +9,8 @@ from typing import Any
 import yaml
 
 from ner import schema
-from ner.config.sections import COMMON_KEYS, Config, DataConfig, StageConfig
+from ner.config.sections import COMMON_KEYS, Config
 from ner.data.formats.memory import as_path, is_table
-from ner.data.source import Source
 from ner.data.textfile import read_text
 from ner.messages import UserError
 
@@ -87,6 +86,10 @@ def load_config(
         _assign(values, key.split("."), copy.deepcopy(value))
     try:
         config = schema.build(Config, values)
+        if overrides.get("train.epochs") and config.train.steps:
+            raise UserError("train.epochs does nothing while train.steps is set; set train.steps=null too")
+        if config.train.schedule == "constant":
+            refuse_keys(config, ["train.lr_floor"], "train.schedule: constant")
         return check(config) if check else config
     except UserError as error:
         raise UserError(f"{_place_of(str(error), base, text, overrides)}{error}") from None
@@ -132,15 +135,6 @@ def refuse_keys(config: Config, keys: Iterable[str], other_setting: str) -> None
 def require_dev(config: Config, what: str) -> None:
     if not config.data.dev_fraction and not config.data.dev:
         raise UserError(f"data.dev_fraction cannot be 0 without data.dev, since {what} needs a dev set")
-
-
-def sources_of(config: Config) -> list[Source]:
-    """Returns every source that a config names."""
-    sources = list(config.teacher.unlabelled)
-    sections: list[DataConfig | StageConfig] = [config.data, *config.continual.stages]
-    for section in sections:
-        sources += [*section.train, *(section.dev or ()), *(section.test or ())]
-    return sources
 
 
 def _assign(values: dict[str, Any], keys: list[str], value: Any) -> None:

@@ -51,6 +51,7 @@ class TrainConfig:
     accumulation: Annotated[int, Range(1, 4096)] = 1  # micro-batches in each process
     lr: Annotated[float | None, POSITIVE] = None  # the peak; None chooses by the encoder's size
     head_lr: Annotated[float | None, POSITIVE] = None  # the peak for all that is not the encoder; None asks the head
+    layer_decay: Annotated[float, Range(0, 1, low_included=False)] = 1.0  # each layer's rate over that of the one above
     warmup: Annotated[float, NOT_NEGATIVE] = 0.1  # below 1 a share of the steps, from 1 a number of steps
     schedule: Literal["cosine", "linear", "constant"] = "cosine"
     lr_floor: Annotated[float, PROBABILITY] = 0.0  # where the schedule ends, as a share of the peak
@@ -128,7 +129,7 @@ class ContinualConfig:
     replay: Annotated[int | None, NOT_NEGATIVE] = None  # sentences kept from each stage
     distil: Annotated[float | None, NOT_NEGATIVE] = None  # the weight of distillation from the stage before
     fisher_examples: Annotated[int, NOT_NEGATIVE] = 200
-    replay_batch: Annotated[int, Range(1, 100_000)] = 2  # kept sentences that are added to each batch
+    replay_batch: Annotated[int, Range(0, 100_000)] = 2  # kept sentences that are added to each batch
 
 
 @dataclass(frozen=True)

@@ -24,3 +24,8 @@ def fingerprint(documents: Iterable[Document], with_relations: bool = False) -> 
             if document.facts is not None:
                 digest.update(json.dumps([document.groups, document.facts]).encode())
     return digest.hexdigest()
+
+
+def digest_of(key: str) -> str:
+    """Return a short digest, by which a text is known again without being kept."""
+    return hashlib.sha256(key.encode(errors="surrogatepass")).hexdigest()[:16]

@@ -1,16 +1,17 @@
 """Hold part of a corpus out, without letting the same text or group fall on both sides."""
 
-import hashlib
 import random
 from collections import Counter
 from collections.abc import Collection, Sequence
 
+from ner.data.fingerprint import digest_of
 from ner.data.source import Corpus
 from ner.messages import UserError, counted, suggest
 from ner.text.document import Document, by_sentence, sentence_key
 
 ENOUGH_DOCUMENTS = 20  # with fewer, sentences are shared out in their place
 SMALL_GROUPS_PER_HOLD_OUT = 10  # a group is large if fewer than this many of its size would fill the held-out part
+DISTINCT_TEXT = 20  # characters; a shorter text may stand within another by chance
 GROUP = "\0group"  # the field in which a document keeps its group; no file can have this key
 
 
@@ -135,13 +136,29 @@ def hold_out_together(
     return sides
 
 
+def without_texts(documents: list[Document], others: Sequence[Document]) -> list[Document]:
+    """Leave out each document that is one of the `others`, or a part of one, or holds one as a sentence or more."""
+
+    def key_of(document: Document) -> str:
+        return sentence_key(word for sentence in document.sentences for word in sentence.words)
+
+    keys = set(filter(None, map(key_of, others)))
+    joined = "\n".join(keys)
+    long_keys = [key for key in keys if len(key) >= DISTINCT_TEXT]
+
+    def is_shared(key: str) -> bool:
+        return key in keys or (len(key) >= DISTINCT_TEXT and (key in joined or any(part in key for part in long_keys)))
+
+    return [document for document in documents if not is_shared(key_of(document))]
+
+
 def identities(document: Document) -> list[str]:
     """Return digests of what keeps documents on one side: first their words, and then their group if they have one."""
     words = [word for sentence in document.sentences for word in sentence.words]
     keys = [sentence_key(words)]
     if GROUP in document.fields:
         keys.append(GROUP + document.fields[GROUP])
-    return [hashlib.sha256(key.encode(errors="surrogatepass")).hexdigest()[:16] for key in keys]
+    return list(map(digest_of, keys))
 
 
 def was_trained_on(document: Document, trained: Collection[str]) -> bool:

@@ -84,6 +84,11 @@ class Encoder(nn.Module):
                 hidden = call(layer, hidden, batch, layer_input, positions)
         return self.final_norm(hidden[:num_outputs])
 
+    def from_the_top(self) -> list[tuple[int, nn.Module]]:
+        """Returns the layers and then the embeddings, each after the number of layers above it."""
+        bottom = len(self.layers)
+        return [*enumerate(reversed(self.layers)), (bottom, self.embeddings), (bottom, self.layer_inputs)]
+
     def freeze(self, embeddings: bool, layers: int) -> None:
         """Freezes the bottom `layers`, and with them the embeddings: else the backward pass would still cross them."""
         for module in (self.embeddings, self.layer_inputs):

@@ -4,6 +4,7 @@ import pickle
 import re
 from collections.abc import Callable
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 
 import torch
@@ -17,6 +18,7 @@ from ner.storage import read_json
 from ner.tensorfile import TensorFile
 
 TENSORFLOW_NAMES = {"gamma": "weight", "beta": "bias"}
+PRETRAINING_HEADS = {"pooler", "cls", "lm_head"}
 REMEDY = "copy or download it again"
 
 
@@ -25,6 +27,7 @@ class StoredWeights:
 
     def __init__(self, files: CheckpointFiles, family: Family) -> None:
         self.checkpoint_name = files.name
+        self.encoder_modules = {name.partition(".")[0] for names in family.weight_names.values() for name in names}
         self.readers: dict[str, Callable[[], Tensor]] = {}
         for path in _weight_files(files):
             for stored_name, reader in _open_weights(path).items():
@@ -37,14 +40,18 @@ class StoredWeights:
         return name in self.readers
 
     def take(self, name: str, shape: tuple[int, ...] | None = None) -> Tensor:
-        """Returns a tensor in fp32, and checks that it has this `shape`."""
+        """Returns a tensor, in fp32 unless it holds whole numbers, and checks that it has this `shape`."""
         if name not in self:
             raise UserError(f"{self.checkpoint_name} lacks the weight {name}; the checkpoint is incomplete")
         tensor = self.readers.pop(name)()
         if shape is not None and tensor.shape != shape:
             found = tuple(tensor.shape)
             raise UserError(f"{self.checkpoint_name}: {name} has shape {found}, but config.json implies {shape}")
-        return tensor.float().contiguous()
+        return (tensor.float() if tensor.is_floating_point() else tensor).contiguous()
+
+    def beyond_encoder(self) -> list[str]:
+        """Names the tensors not yet taken that are neither the encoder's nor left from its pretraining."""
+        return [name for name in self.readers if name.partition(".")[0] not in self.encoder_modules | PRETRAINING_HEADS]
 
     def load_into(self, module: nn.Module, prefix: str = "") -> None:
         """Fills all of a module's weights from those whose names start with `prefix`."""
@@ -107,11 +114,19 @@ def import_encoder(config: ModelConfig, family: Family, weights: StoredWeights) 
     return encoder
 
 
+@torch.no_grad()
 def export_encoder(encoder: Encoder) -> dict[str, Tensor]:
-    """Returns an encoder's weights as transformers would store them."""
+    """Returns an encoder's weights as transformers would store them. A parametrized one, such as LoRA's, is merged."""
+    with torch.device("meta"):
+        plain_names = list(Encoder(encoder.config, encoder.family).state_dict())
+    if added := [name for name in encoder.state_dict() if name not in plain_names and ".parametrizations." not in name]:
+        raise UserError(
+            f"the encoder has a weight {added[0]}, for which a checkpoint has no place; merge it first, "
+            "or add it with torch.nn.utils.parametrize as examples/lora.py does"
+        )
     tensors = {}
-    for parameter_name, parameter in encoder.state_dict().items():
+    for parameter_name in plain_names:
         names = stored_names(parameter_name, encoder.family)
-        for name, part in zip(names, parameter.chunk(len(names)), strict=True):
+        for name, part in zip(names, attrgetter(parameter_name)(encoder).chunk(len(names)), strict=True):
             tensors[f"{encoder.family.weight_prefix}.{name}"] = part
     return tensors

@@ -15,10 +15,9 @@ from ner.labelling.findings import Finding, Name
 from ner.messages import UserError, counted, note, warn
 from ner.runs.folder import Results, RunFolder
 from ner.runs.run import Run, execute
-from ner.runs.splits import Splits, refuse_ruined_rows, reload_splits
+from ner.runs.splits import Splits, kept_sets, refuse_ruined_rows
 from ner.tagging.predictor import Predictor
 from ner.tagging.train import fit_tagger, new_tagger, types_in
-from ner.text.document import sentence_key
 
 DEFAULT_FOLDS = 5
 
@@ -32,10 +31,9 @@ def audit_with(tagger: Predictor, run: RunFolder | None, source: Source) -> tupl
     if unknown := sorted(gold_types - set(types)):
         warn(f"the tagger has no type {', '.join(unknown)}, so those entities are not audited")
 
-    if run and not run.has_stages() and (splits := reload_splits(run, needs_test=False)):
-        trained = {sentence_key(sentence.words) for document in splits.train for sentence in document.sentences}
+    if run and (kept := kept_sets(run)) and kept.training:
         sentences = (sentence for document in corpus.documents for sentence in document.sentences)
-        if seen := sum(sentence_key(sentence.words) in trained for sentence in sentences):
+        if seen := sum(kept.training.has_sentence(sentence.words) for sentence in sentences):
             warn(
                 f"the tagger was trained on {counted(seen, 'sentence')} here, and will repeat their mistakes; "
                 "leave out --ckpt to audit them"
@@ -57,7 +55,7 @@ def audit_out_of_fold(config: Config, source: Source) -> tuple[list[Finding], li
 
     def judge_fold(held: Corpus, run: Run, splits: Splits) -> Results:
         tagger = new_tagger(run, splits, types)
-        fit_tagger(run, tagger, splits, splits.train, tagger.model)
+        fit_tagger(run, tagger, splits, splits.train)
         by_document.update(zip(map(id, held.documents), opinions(tagger, held.documents, types), strict=True))
         return {}
 

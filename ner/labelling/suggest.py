@@ -1,7 +1,7 @@
 """The work of `ner suggest`: chooses the documents whose labels would teach a tagger most for their length.
 
-A word is worth the tagger's doubt about its tag, and it is worth that only once: when a chosen document holds it, no
-other gains by it. So the choice is uncertain and unlike itself, by the greedy rule for weighted coverage.
+Each word scores the tagger's uncertainty about its tag. Once a chosen document holds a word, it scores nothing in any
+other, so the documents are both uncertain and unlike each other. This is the greedy rule for weighted coverage.
 """
 
 import heapq
@@ -15,7 +15,7 @@ from ner.data.corpora import read_corpus, relabel
 from ner.data.source import Corpus, Source
 from ner.messages import counted, note, warn
 from ner.runs.folder import RunFolder
-from ner.runs.splits import documents_of, reload_splits
+from ner.runs.splits import documents_of, read_again
 from ner.serving.output import Tagged
 from ner.tagging.predictor import Predictor
 from ner.text.document import Document, in_buffers, sentence_key
@@ -63,7 +63,7 @@ def form_of(word: str) -> str:
 def labelled_documents(run: RunFolder | None, sources: Sequence[Source]) -> list[Document]:
     """Returns the documents of a run's own data, and of the further sources that the user has named."""
     documents = documents_of([read_corpus(source, labelled=False) for source in sources])
-    if run and not run.has_stages() and (splits := reload_splits(run, needs_test=False)):
+    if run and not run.config().continual.stages and (splits := read_again(run)):
         return documents + splits.train + documents_of([*splits.dev, *splits.test])
     if not sources:
         warn("the text that this tagger was trained on is unknown, and may be suggested; name it with --labelled")

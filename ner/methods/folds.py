@@ -19,6 +19,7 @@ from ner.scoring.scores import score_passages
 from ner.tagging import train as plain
 from ner.tagging.validation import calibration_from
 
+FOLD_RUNS = "folds/[0-9]*/run.json"  # each fold is a run of its own, until the whole run has finished
 OUT_OF_FOLD = "out-of-fold"  # the name of the pooled predictions
 
 
@@ -27,12 +28,13 @@ def train(run: Run, splits: Splits) -> Results:
     types = plain.types_in(splits.train)
     folds = list(fold_splits(run.config, splits))
     tagger = plain.new_tagger(run, splits, types)  # first, so that a mistake in the settings costs no earlier run
+    run.claim(FOLD_RUNS, derived=True)
     run.begin(run.config)
 
     lines = ""
     for number, fold in enumerate(folds, 1):
         note(f"fold {number} of {len(folds)}")
-        lines += _predict_fold(run, run.folder.fold(number), fold, types)
+        lines += _predict_fold(run, RunFolder(run.folder.path / "folds" / str(number)), fold, types)
     filename = distinct_name(OUT_OF_FOLD, [corpus.name for corpus in splits.test]) + ".jsonl"
     run.write_predictions(filename, lines)
     path = run.folder.predictions / filename
@@ -44,9 +46,9 @@ def train(run: Run, splits: Splits) -> Results:
     # Without dev the folds' scores are raw, so they show how far those of a model like this one can be trusted.
     tagger.calibration = calibration_from([entity for _, record in records for entity in _judged(record)])
     splits = replace(splits, train=share_of(splits.train, data.train_fraction, data.seed))
-    progress = plain.fit_tagger(run, tagger, splits, splits.train, tagger.model)
+    progress = plain.fit_tagger(run, tagger, splits, splits.train)
     results = run.finish(progress, plain.final_scores(run, splits, progress) | {"out_of_fold": report})
-    run.world.on_rank_zero(run.folder.delete_folds)
+    run.world.on_rank_zero(run.folder.delete, [FOLD_RUNS])
     return results
 
 
@@ -64,7 +66,7 @@ def _predict_fold(run: Run, folder: RunFolder, splits: Splits, types: Collection
     encoder = replace(run.config.encoder, revision=run.record["encoder_revision"])
     config = replace(run.config, encoder=encoder, tracking=TrackingConfig())
     execute(config, folder.path, lambda *_: splits, partial(plain.train, types=types), resume=True, overwrite=False)
-    run.world.on_rank_zero(folder.delete_weights)
+    run.world.on_rank_zero(folder.delete, ["best/*.safetensors", "last/*.safetensors"])
     return run.world.on_rank_zero((folder.predictions / f"{OUT_OF_FOLD}.jsonl").read_text, "utf-8")
 
 

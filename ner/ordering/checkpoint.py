@@ -6,6 +6,7 @@ A checkpoint is the first encoder's model folder, with ner.json, decoders.safete
 from pathlib import Path
 from typing import NamedTuple
 
+from ner import migrations
 from ner.config.sections import EncoderConfig, OrderingConfig
 from ner.encoder.files import CheckpointFiles
 from ner.encoder.pretrained import Pretrained, load_pretrained
@@ -17,7 +18,7 @@ from ner.runs.task import LoadOptions
 from ner.storage import check_format, write_json
 from ner.tensorfile import TensorFile, write_tensors
 
-FORMAT = 2  # 1 had no matcher
+FORMAT = 2
 DECODERS_FILE = "decoders.safetensors"
 MARKDOWN_FOLDER = "markdown"  # of the second encoder
 
@@ -85,9 +86,8 @@ def _stored_shape(files: CheckpointFiles) -> StoredShape:
         raise UserError(f"{files.name} does not order notebooks; train a model that does, with task: ordering")
     check_format(files.ner_json, FORMAT, f"{files.name}/ner.json")
     try:
-        stored = files.ner_json["ordering"]
-        has_matcher = files.ner_json["format"] > 1 and bool(stored["matcher"])
-        return StoredShape(int(stored["layers"]), list(map(int, stored["max_lengths"])), has_matcher)
+        stored = migrations.orderer_shape(files.ner_json)
+        return StoredShape(int(stored["layers"]), list(map(int, stored["max_lengths"])), bool(stored["matcher"]))
     except (KeyError, TypeError, ValueError) as error:
         raise UserError(f"{files.name}/ner.json is damaged ({error!r}); restore it") from error
 

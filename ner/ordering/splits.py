@@ -5,6 +5,7 @@ import json
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 from ner.config.sections import Config, DataConfig
 from ner.data.source import Source
@@ -26,6 +27,9 @@ class NotebookSplits:
     def fingerprints(self) -> dict[str, str]:
         sets = {"train": self.train, "dev": self.dev, "test": _notebooks_of(self.test)}
         return {role: _fingerprint(notebooks) for role, notebooks in sets.items()}
+
+    def reconciled(self, run: RunFolder) -> Self:
+        raise UserError(f"cannot resume {run.path}: its notebooks have changed. Undo that, or choose another --out")
 
 
 def _notebooks_of(collections: Sequence[Collection]) -> list[Notebook]:
@@ -88,5 +92,5 @@ def find_test_sets(run: RunFolder | None, paths: Sequence[str], options: Source)
     if not run or not (splits := load_notebook_splits(run.config())).test:
         raise UserError("this checkpoint has no test set of its own; name one with --data")
     if splits.fingerprints()["test"] != run.record()["data"]["test"]:
-        warn("the run's test data has changed since it was trained")
+        raise UserError("the run's test notebooks have changed since it was trained; to score them, give --data")
     return splits.test

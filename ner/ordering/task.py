@@ -10,7 +10,7 @@ from ner.config.loading import refuse_keys, require_dev
 from ner.config.sections import Config
 from ner.messages import UserError, counted, note, warn
 from ner.ordering.cache import VectorCache
-from ner.ordering.checkpoint import load_orderer, save_orderer, start_orderer
+from ner.ordering.checkpoint import DECODERS_FILE, MARKDOWN_FOLDER, load_orderer, save_orderer, start_orderer
 from ner.ordering.clues import clues_of
 from ner.ordering.ensemble import Ensemble, load_ensemble, report_orders
 from ner.ordering.examples import Example, OrderingModel, make_example, with_repeats
@@ -22,7 +22,7 @@ from ner.ordering.splits import NotebookSplits, find_test_sets, load_notebook_sp
 from ner.ordering.tables import as_csv, listed_places, read_table
 from ner.runs.comparison import CompareRequest, System
 from ner.runs.folder import Results
-from ner.runs.run import Run
+from ner.runs.run import CHECKPOINT_FILES, Run
 from ner.runs.sweep import Headlines
 from ner.runs.task import EvaluateRequest, LoadOptions, Recipe, Report, Task
 from ner.training.loop import Validation
@@ -32,6 +32,8 @@ def check_config(config: Config) -> Config:
     settings = config.ordering
     refuse_keys(config, ("train.score_train", "data.train_fraction"), "task: ordering")
     refuse_keys(config, ("data.folds",), "task: ordering, which has ordering.folds")
+    unused = ("train.layer_decay",) if settings.cached else ("ordering.cache",)
+    refuse_keys(config, unused, f"ordering.cached: {str(settings.cached).lower()}")
     require_dev(config, "task: ordering")
     if settings.fold >= (settings.folds or 1) or (settings.folds and config.data.dev):
         raise UserError("ordering.fold counts from 0 to below ordering.folds, and takes the place of data.dev")
@@ -41,6 +43,9 @@ def check_config(config: Config) -> Config:
 def train(run: Run, splits: NotebookSplits) -> Results:
     settings = run.config.ordering
     orderer = _new_orderer(run)
+    own_files = (DECODERS_FILE, *(f"{MARKDOWN_FOLDER}/{name}" for name in CHECKPOINT_FILES))
+    run.claim(*(f"{folder}/{name}" for folder in ("best", "last") for name in own_files))
+    run.claim("last/vectors/[0-9a-f]*.safetensors")
     run.begin(run.config)  # from here on cell vectors are kept, so even encoding them resumes
 
     # Train and dev are encoded together, so that every fold of the same notebooks finds the same files in the cache.
@@ -69,7 +74,10 @@ def _new_orderer(run: Run) -> Orderer:
     config = run.config
     torch.manual_seed(config.seed)
     second = config.ordering.markdown_encoder
-    markdown_files = run.open_checkpoint(second, "the second encoder", "second_revision") if second else None
+    markdown_files = None
+    if second:
+        revision = run.remember("second_revision", lambda: run.open_checkpoint(second, "the second encoder").revision)
+        markdown_files = run.open_checkpoint(second, "the second encoder", revision)
     return start_orderer(run.open_encoder(), markdown_files, config.encoder, config.ordering, run.hardware)
 
 

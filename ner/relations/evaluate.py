@@ -7,7 +7,7 @@ from ner.runs.run import Run
 from ner.runs.splits import Splits
 from ner.runs.task import Report
 from ner.scoring.calibration import Calibration
-from ner.scoring.errors import TrainingText
+from ner.scoring.familiarity import TrainingText
 from ner.scoring.passages import Passage, pair_up, pooled
 from ner.scoring.relations import relations_as_spans, undirected
 from ner.scoring.scores import strict_scores

@@ -72,8 +72,11 @@ def load_data(config: Config) -> Splits:
 def train(run: Run, splits: Splits) -> Results:
     settings = run.config.relations
     tagger = new_tagger(run, splits, types_in(splits.train))
-    schema = Schema(_combinations(splits.train), settings.symmetric, settings.reach)
-    extractor = Extractor(tagger, new_classifier(schema, tagger.hidden_size, FIRST_THRESHOLD, run.hardware))
+    combinations = run.remember("combinations", lambda: sorted(_combinations(splits.train)))
+    schema = Schema(combinations, settings.symmetric, settings.reach)
+    extractor = Extractor(
+        tagger, new_classifier(schema, tagger.hidden_size, settings.threshold or FIRST_THRESHOLD, run.hardware)
+    )
     _keep_pair_head(run.open_encoder(), extractor)
 
     tagging_examples = tagger.examples(splits.train)
@@ -84,7 +87,7 @@ def train(run: Run, splits: Splits) -> Results:
         JointModel(tagger.model, extractor.classifier.head, settings.weight),
         run.batches(examples, partial(collate_joint, device=run.hardware.device)),
         tagger.hidden_size,
-        validate=partial(validate, run, extractor, splits),
+        validate=partial(validate, run, extractor, splits) if splits.dev else None,
         save=partial(save_extractor, extractor),
     )
     best = load_extractor(run.best_checkpoint(), LoadOptions.on(run.hardware))
@@ -135,20 +138,21 @@ def evaluate(request: EvaluateRequest) -> tuple[list[Report], str]:
 
 def summarise(results: Results) -> str:
     tables = [format_scores(report, confusion=False) for report in results["test"].values()]
-    dev_f1 = percent(headlines(results).dev or 0.0)
-    return "\n".join([*tables, f"best dev relation F1 {dev_f1}, at step {results['best_step']}"])
+    dev_f1 = headlines(results).dev
+    verdict = "no dev score" if dev_f1 is None else f"best dev relation F1 {percent(dev_f1)}"
+    return "\n".join([*tables, f"{verdict}, at step {results['best_step']}"])
 
 
 def headlines(results: Results) -> Headlines:
     """Returns the relations' F1, or the entities' for a data set that says nothing of relations."""
-    key = "facts" if "facts" in results["dev"] else "relations"
+    key = "facts" if results["config"]["relations"].get("scope") == "document" else "relations"
     tests = {}
     for name, report in results["test"].items():
         if key in report:
             tests[name] = report[key]["micro"]["f1"]
         else:
             tests[f"{name} (entities)"] = report["micro"]["f1"]
-    return Headlines(results["dev"][key]["micro"]["f1"], tests)
+    return Headlines(results["dev"] and results["dev"][key]["micro"]["f1"], tests)
 
 
 SENTENCES = Recipe(

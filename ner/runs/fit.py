@@ -10,10 +10,11 @@ import torch
 from torch import Tensor, nn
 
 from ner import cpu, schema
+from ner.config.changes import FREE_KEYS
 from ner.config.sections import Config
 from ner.hardware import choose_hardware
 from ner.messages import UserError
-from ner.runs.folder import FREE_KEYS, RunFolder
+from ner.runs.folder import RunFolder
 from ner.storage import check_format, read_json, write_json
 from ner.tensorfile import TensorFile, write_tensors
 from ner.training.batches import Batches
@@ -50,6 +51,8 @@ def fit_own_model(
     examples = _by_position(examples)
     if config.train.score_train or (config.train.patience and not validate):
         raise UserError("ner.fit has no score_train, and its patience needs validate")
+    if config.train.layer_decay < 1 and not encoders_in(model):
+        raise UserError("layer_decay needs an encoder from ner.load_encoder in the model")
     hardware = choose_hardware(config.train.device, config.train.precision)
     cpu.keep_freed_memory()
     model.to(hardware.device)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from ner.config.loading import sources_of
+from ner.config.paths import sources_of
 from ner.data.corpora import locate, with_split
 from ner.data.source import standard_split
 from ner.messages import UserError
@@ -18,7 +18,7 @@ def check_spares_runs(out: Path, used: RunFolder | None) -> None:
         return
     for path in (Path(os.path.abspath(out)), out.resolve()):  # a link may lead into a run, or out of one
         for run in map(RunFolder, path.parents):
-            if run.exists() and run.wrote(path):
+            if run.exists() and path in (run.record_path, *run.own_files()):
                 raise UserError(f"{out} is part of the run in {run.path}; choose another file to write")
     if used and any(path.is_file() and out.samefile(path) for path in _data_files(used)):
         raise UserError(f"{out} is data of the run in {used.path}; choose another file to write")

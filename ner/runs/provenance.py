@@ -8,8 +8,9 @@ from importlib import metadata
 from pathlib import Path
 
 from ner.hardware import Hardware
+from ner.version import VERSION
 
-PACKAGES = ("ner-lab", "torch", "tokenizers", "numpy", "safetensors", "huggingface_hub", "datasets")
+PACKAGES = ("torch", "tokenizers", "numpy", "safetensors", "huggingface_hub", "datasets")
 
 
 def describe_environment(hardware: Hardware, processes: int) -> dict[str, object]:
@@ -17,7 +18,8 @@ def describe_environment(hardware: Hardware, processes: int) -> dict[str, object
     cpuinfo = Path("/proc/cpuinfo")
     cpu_model = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
     return {
-        "versions": {"python": platform.python_version()} | {name: _version(name) for name in PACKAGES},
+        "versions": {"python": platform.python_version(), "ner-lab": VERSION}
+        | {name: _version(name) for name in PACKAGES},
         "git": _git_state(),
         "hardware": {
             "device": str(hardware),

@@ -1,22 +1,24 @@
-"""Reads a config's sources into train, dev and test sets."""
+"""Reads a config's sources into train, dev and test sets, and finds those of an earlier run again."""
 
-import glob
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, Self
 
-from ner.config.sections import Config, DataConfig, StageConfig
-from ner.data.corpora import WELL_KNOWN, announce, read_corpus, unify_types, with_split
+from ner import migrations
+from ner.config.sections import DataConfig
+from ner.data.corpora import announce, read_corpus, unify_types
 from ner.data.fingerprint import fingerprint
-from ner.data.holdout import hold_out, mark_groups, share_of
+from ner.data.holdout import hold_out, mark_groups, share_of, without_texts
 from ner.data.source import Corpus, Source, option
 from ner.messages import UserError, counted, note, silenced, warn
 from ner.runs.folder import RunFolder
+from ner.runs.kept import KeptSets, read_kept
+from ner.scoring.familiarity import TrainingText
 from ner.text.document import Document
 
-HasSources = TypeVar("HasSources", DataConfig, StageConfig)
+HELD_OUT = Source("held-out")  # the source of a set that was drawn from the training data
 LISTED_ROWS = 10  # the most rows with unusable labels that an error lists
 
 
@@ -28,12 +30,34 @@ class Splits:
     read: list[Corpus]  # every source as it was read, the training sources first
     with_relations: bool = False  # whether relations are part of what is learnt
     unlabelled: list[Document] = field(default_factory=list)
+    unused_keys: list[str] = field(default_factory=list)  # of the config, which would hold out and had no need to
 
     def fingerprints(self) -> dict[str, str]:
         sets = {"train": self.train, "dev": documents_of(self.dev), "test": documents_of(self.test)}
         if self.unlabelled:
             sets["unlabelled"] = self.unlabelled
         return {role: fingerprint(documents, self.with_relations) for role, documents in sets.items()}
+
+    def to_keep(self) -> KeptSets:
+        return KeptSets(self.dev, self.test, TrainingText.of(self.train))
+
+    def reconciled(self, run: RunFolder) -> Self:
+        """Returns these training documents with the run's own dev and test sets, and without the texts of those."""
+        kept = kept_sets(run) if run.record()["sets"] else _recovered_sets(run, self)
+        if not kept:
+            raise UserError(f"{run.path} cannot go on without its {run.record()['sets']}; restore it")
+        held = documents_of(list(filter(is_drawn, [*kept.dev, *kept.test])))
+        drawn_anew = [corpus for corpus in (*self.dev, *self.test) if corpus.source == HELD_OUT]
+        train, unlabelled = list(self.train), list(self.unlabelled)
+        for corpus in drawn_anew if run.config().data.train_fraction == 1 else []:
+            (train if corpus.labelled else unlabelled).extend(corpus.documents)
+        train, unlabelled = without_texts(train, held), without_texts(unlabelled, held)
+        return replace(self, train=train, unlabelled=unlabelled, dev=kept.dev, test=kept.test)
+
+
+def is_drawn(corpus: Corpus) -> bool:
+    """Tells whether a seed chose this set among training documents, so that another reading would choose others."""
+    return corpus.source.path == HELD_OUT.path or bool(corpus.source.part)
 
 
 def documents_of(corpora: Sequence[Corpus]) -> list[Document]:
@@ -45,6 +69,11 @@ def load_splits(settings: DataConfig, needs_train: bool = True) -> Splits:
     if not settings.train and (needs_train or settings.test_fraction):
         raise UserError("data.train is empty; name a file or a corpus to train on")
     splits = read_splits(settings)
+    if settings.dev_fraction and (splits.dev or settings.folds):
+        splits.unused_keys.append("data.dev_fraction")
+    holds_out_dev = settings.dev_fraction and not splits.dev
+    if not (holds_out_dev or settings.test_fraction or settings.folds or settings.train_fraction < 1):
+        splits.unused_keys.append("data.seed")
     if splits.train and settings.test_fraction:
         splits.test.append(_hold_out(splits, "test", settings.test_fraction, settings.seed))
     if splits.train and not splits.dev and settings.dev_fraction and not settings.folds:
@@ -63,7 +92,7 @@ def _hold_out(splits: Splits, role: str, fraction: float, seed: int) -> Corpus:
     splits.train, held = hold_out(splits.train, fraction, seed)
     sentences = counted(sum(len(document.sentences) for document in held), "sentence")
     note(f"{role}: held out {sentences} of the training data (data.seed {seed})")
-    return Corpus(Source("held-out"), "held-out", f"the held-out {role} set", documents=held)
+    return Corpus(HELD_OUT, "held-out", f"the held-out {role} set", documents=held)
 
 
 def read_splits(settings: DataConfig, known_types: Collection[str] = ()) -> Splits:
@@ -129,47 +158,55 @@ def refuse_ruined_rows(corpus: Corpus) -> None:
         raise UserError(f"{listed}{more}. Mend these rows, or skip them with {option('skip_bad_rows', 'true')}")
 
 
-def reload_splits(run: RunFolder, needs_test: bool, with_relations: bool = False) -> Splits | None:
-    """Reads a run's data again, and warns if it has changed. Unless it `needs_test`, unreadable data gives None."""
+def has_same_files(run: RunFolder, read: Sequence[Any]) -> bool:
+    """Tells whether sources have the bytes that they had for the run, so that only the readers can have changed."""
+    if not read or not all(source.hashes for source in read):  # data in memory or from the Hub has no digest
+        return False
+    hashes = {path: digest for source in read for path, digest in source.hashes.items()}
+    if (digests := run.record()["source_digests"]) is None:
+        return migrations.look_unedited(hashes, run.record_path)
+    return set(hashes.values()) <= set(digests)
+
+
+def kept_sets(run: RunFolder) -> KeptSets | None:
+    """Returns the sets that a run is scored on, or None if it has kept none or the user has deleted them."""
+    if name := run.record()["sets"]:
+        return read_kept(run.path / name) if (run.path / name).exists() else None
+    return _recovered_sets(run, read_again(run))
+
+
+def read_again(run: RunFolder) -> Splits | None:
+    """Reads a run's sources as they are now, or returns None if that is no longer possible."""
     try:
         with silenced():
             splits = load_splits(run.config().data, needs_train=False)
-    except UserError as error:
-        if needs_test:
-            raise UserError(f"{error} (that is the run's own data; or name other data with --data)") from error
-        note(f"the training data of {run.path} cannot be read, so this goes on without it")
+    except UserError:
         return None
-    splits.with_relations = with_relations
-    fingerprints = splits.fingerprints()
-    for role in ("train", "test") if needs_test else ("train",):
-        if fingerprints[role] != run.record()["data"][role]:
-            warn(f"the run's {role} data has changed since it was trained")
     return splits
 
 
-def with_absolute_paths(config: Config) -> Config:
-    """Makes the paths of data absolute, so that a stored config works from any folder."""
-    unlabelled = tuple(map(_absolute_source, config.teacher.unlabelled))
-    terms = config.teacher.terms and absolute_path(config.teacher.terms)
-    teacher = replace(config.teacher, unlabelled=unlabelled, terms=terms)
-    return replace(config, data=absolute_sources(config.data), teacher=teacher)
+def is_same_data(run: RunFolder, role: str, documents: list[Document]) -> bool:
+    return run.record()["data"][role] in (fingerprint(documents), fingerprint(documents, with_relations=True))
 
 
-def absolute_sources(settings: HasSources) -> HasSources:
-    return replace(
-        settings,
-        train=tuple(map(_absolute_source, settings.train)),
-        dev=settings.dev and tuple(map(_absolute_source, settings.dev)),
-        test=settings.test and tuple(map(_absolute_source, settings.test)),
-    )
-
-
-def _absolute_source(source: Source) -> Source:
-    source = with_split(source)
-    return source if source.path in (*WELL_KNOWN, "sample") else replace(source, path=absolute_path(source.path))
-
-
-def absolute_path(name: str) -> str:
-    """Makes a local path or pattern absolute. Any other name, such as one on the Hub, stays as it is."""
-    path = Path(name).expanduser()
-    return str(path.absolute()) if path.exists() or glob.glob(str(path)) else name
+def _recovered_sets(run: RunFolder, splits: Splits | None) -> KeptSets:
+    """Finds the sets of a run that kept none. A drawn set counts only if it is provably the one that the run drew."""
+    is_unedited = bool(splits and has_same_files(run, splits.read))
+    splits = splits or Splits([], [], [], [])
+    sets = {"dev": splits.dev, "test": splits.test}
+    training = splits.train
+    for role, corpora in sets.items():
+        if is_same_data(run, role, documents_of(corpora)):
+            continue
+        training = training + documents_of(list(filter(is_drawn, corpora)))
+        if role == "test" and run.results.exists():
+            sets[role] = migrations.scored_sets(run.prediction_files(), run.config().data)
+        else:
+            sets[role] = [corpus for corpus in corpora if is_unedited and not is_drawn(corpus)]
+            for corpus in corpora if is_unedited else []:
+                if is_drawn(corpus):
+                    warn(f"{corpus.where} of {run.path} cannot be drawn again as it was, so it is not scored")
+    if not is_same_data(run, "train", splits.train):
+        training = without_texts(training, documents_of(list(filter(is_drawn, [*sets["dev"], *sets["test"]]))))
+        training = training if is_unedited else []
+    return KeptSets(sets["dev"], sets["test"], TrainingText.of(training) if training else None)

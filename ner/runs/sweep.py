@@ -75,7 +75,7 @@ def _folder_name(settings: Settings) -> str:
 
 
 def summarise_cells(cells: Sequence[Cell], headlines_of: Callable[[dict[str, Any]], Headlines]) -> list[dict[str, Any]]:
-    """Returns a row for each setting, over its finished seeds. Test scores play no part in marking the best."""
+    """Returns a row for each setting, over its finished seeds. The best is ahead of all the others on dev."""
     rows = []
     rows_by_dev_set: dict[str, list[dict[str, Any]]] = {}  # scores on different dev sets do not compete
     for folder in dict.fromkeys(cell.folder.path.parent for cell in cells):
@@ -95,10 +95,11 @@ def summarise_cells(cells: Sequence[Cell], headlines_of: Callable[[dict[str, Any
         }
         rows.append(row)
         if dev_scores:
-            scored_on = finished[0].record()["data"]["train" if finished[0].num_folds() else "dev"]
+            scored_on = finished[0].record()["data"]["train" if planned[0].config.data.folds else "dev"]
             rows_by_dev_set.setdefault(scored_on, []).append(row)
     for rivals in rows_by_dev_set.values():
-        max(rivals, key=lambda row: row["dev"]["mean"])["best"] = len(rivals) > 1
+        first, *others = sorted(rivals, key=lambda row: -row["dev"]["mean"])
+        first["best"] = bool(others) and first["dev"]["mean"] > others[0]["dev"]["mean"]
     return rows
 
 

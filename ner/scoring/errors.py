@@ -8,7 +8,7 @@ import numpy as np
 
 from ner.scoring.passages import Passage
 from ner.scoring.strict import Scores, name_scores, precision_recall_f1
-from ner.text.document import Document, Span, by_sentence, sentence_key
+from ner.text.document import Span
 
 # The first three are the kinds of overlap, in the order in which spans are paired off.
 KINDS = ("wrong_type", "wrong_boundary", "wrong_type_and_boundary", "missed", "spurious")
@@ -26,18 +26,6 @@ class ErrorAnalysis(TypedDict):
     errors: dict[str, int]  # by kind
     lenient: dict[str, Scores]
     confusion: dict[str, dict[str, int]]  # by gold type, then by predicted type
-
-
-class Recall(TypedDict):
-    recall: float
-    correct: int
-    gold: int
-
-
-class Familiarity(TypedDict):
-    seen: Recall
-    unseen: Recall
-    sentences_in_train: int
 
 
 def match_spans(passage: Passage) -> list[Match]:
@@ -133,45 +121,3 @@ def analyse_errors(passages: Sequence[Passage]) -> ErrorAnalysis:
         lenient=lenient,
         confusion={gold_type: dict(row) for gold_type, row in confusion.items()},
     )
-
-
-class TrainingText:
-    """The sentences and entity mentions that a model was trained on."""
-
-    def __init__(self, documents: Sequence[Document]) -> None:
-        self.documents = documents
-        self.sentences: set[str] = set()
-        self.mentions: set[str] = set()
-        for document in documents:
-            for part in by_sentence(document):
-                if not part.sentences:
-                    continue
-                passage = Passage(0, part.sentences[0], part.text, gold=part.spans, predicted=[])
-                self.sentences.add(sentence_key(passage.sentence.words))
-                self.mentions.update(_mention_key(passage, span) for span in passage.gold)
-
-    def familiarity(self, passages: Sequence[Passage]) -> Familiarity:
-        """Measure recall apart on the gold entities whose text was an entity in training and on the rest.
-
-        It also counts the passages whose whole sentence was trained on.
-        """
-        seen: list[bool] = []  # for each entity, whether it was found
-        unseen: list[bool] = []
-        repeated_sentences = 0
-        for passage in passages:
-            predicted = set(passage.predicted)
-            for span in set(passage.gold):
-                group = seen if _mention_key(passage, span) in self.mentions else unseen
-                group.append(span in predicted)
-            if passage.sentence.words and sentence_key(passage.sentence.words) in self.sentences:
-                repeated_sentences += 1
-        return Familiarity(seen=_recall(seen), unseen=_recall(unseen), sentences_in_train=repeated_sentences)
-
-
-def _mention_key(passage: Passage, span: Span) -> str:
-    """Spell a mention without white space, so that its split into words does not matter. Its case does matter."""
-    return "".join(passage.mention(span).split())
-
-
-def _recall(found: list[bool]) -> Recall:
-    return Recall(recall=sum(found) / max(len(found), 1), correct=sum(found), gold=len(found))

@@ -22,7 +22,7 @@ from ner.messages import UserError, import_extra, note
 from ner.report.escaping import for_terminal
 from ner.report.terminal import percent
 from ner.runs.folder import RunFolder
-from ner.runs.splits import read_sources, reload_splits
+from ner.runs.splits import kept_sets, read_sources
 from ner.runs.task import LoadOptions, Report
 from ner.scoring.passages import pooled
 from ner.serving import runtime
@@ -71,8 +71,8 @@ def dev_sets(tagger: Predictor, run: RunFolder | None, sources: Sequence[Source]
         corpora = read_sources(sources, "dev")
         unify_types(corpora, tagger.types)
         return corpora
-    splits = reload_splits(run, needs_test=False) if run and not run.has_stages() else None
-    return splits.dev if splits else []
+    kept = kept_sets(run) if run else None
+    return [corpus for corpus in kept.dev if corpus.labelled] if kept else []
 
 
 def export(tagger: Tagger, config: dict[str, Any], out: Path, int8: bool, dev: Sequence[Corpus]) -> Report:

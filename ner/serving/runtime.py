@@ -45,11 +45,11 @@ class ExportedTagger(Predictor):
         except (KeyError, TypeError, AttributeError) as error:
             raise UserError(f"{files.name}/ner.json is damaged ({error!r}); export the tagger again") from error
 
-        super().__init__(labels, stored.tagging, stored.word_rules, stored.encoder.max_length)
+        super().__init__(labels, stored.tagging, stored.word_rules, stored.max_length)
         self.calibration = stored.calibration
         self.may_be_iob1 = bool(export.get("may_be_iob1"))
         self.subwords = load_subwords(files)
-        self.own_decoder = decoder_class(labels, stored.tagging, stored.limits, load_file(paths[DECODER_FILE]))
+        self.own_decoder = decoder_class(labels, stored.tagging, stored.span_limits, load_file(paths[DECODER_FILE]))
         self.session = open_session(paths[GRAPH_FILE])
         self.input_names = [graph_input.name for graph_input in self.session.get_inputs()]
 

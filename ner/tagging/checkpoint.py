@@ -7,26 +7,22 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from torch import Tensor
 
-from ner import schema
 from ner.config.sections import EncoderConfig, TaggingConfig
 from ner.encoder.files import CheckpointFiles
 from ner.encoder.pretrained import Pretrained, load_pretrained
 from ner.encoder.weights import StoredWeights
 from ner.hardware import Hardware
-from ner.messages import UserError, counted, note, warn
+from ner.messages import UserError, counted, warn
 from ner.runs.task import LoadOptions
 from ner.storage import write_json
-from ner.tagging.decoding.decoder import types_of
 from ner.tagging.heads import head_named, with_head_defaults
-from ner.tagging.heads.head import Head
 from ner.tagging.model import TaggingModel
-from ner.tagging.ner_json import FORMAT, read_settings
+from ner.tagging.ner_json import FORMAT, StoredSettings, read_settings
 from ner.tagging.predictor import WordRules
 from ner.tagging.tagger import Tagger
-from ner.text.span_limits import SpanLimits
+from ner.tagging.warm_start import by_module, warm_start
 from ner.text.tags import split_tag, standard_spellings, type_key
 
 TRANSFORM_PREFIX = "head."  # of ModernBERT's layer below the classifier, in transformers
@@ -49,32 +45,35 @@ def save_tagger(
 
 def settings_of(tagger: Tagger) -> dict[str, Any]:
     """Returns the content of ner.json."""
-    return {
-        "format": FORMAT,
-        "task": "tagging",
-        "max_length": tagger.pretrained.max_length,
-        **asdict(tagger.word_rules),
-        "tagging": asdict(tagger.settings),
-        "reach": asdict(tagger.limits),
-        "calibration": asdict(tagger.calibration),
-    }
+    stored = StoredSettings(tagger.settings, tagger.max_length, tagger.word_rules, tagger.limits, tagger.calibration)
+    return {"format": FORMAT, "task": "tagging"} | asdict(stored)
 
 
 def load_tagger(files: CheckpointFiles, options: LoadOptions) -> Tagger:
-    return read_tagger(files, options)[0]
+    tagger, weights = read_tagger(files, options)
+    if files.task == "tagging" and (unused := weights.beyond_encoder()):
+        problem = f"{files.name} has weights that the {tagger.settings.head} head does not read: {by_module(unused)}"
+        remedy = f"fine-tune it first: {_train_command(files)}"
+        if any("weight_hh" in name for name in unused):  # a recurrent layer, whose output the classifier expects
+            raise UserError(f"{problem}. Without them its tags would be wrong; {remedy}")
+        warn(f"{problem}. Its tags may differ from its makers'; to be sure of them, {remedy}")
+    return tagger
+
+
+def _train_command(files: CheckpointFiles) -> str:
+    return f"ner train --set {shlex.quote(f'encoder.name={files.name}')}"
 
 
 def read_tagger(files: CheckpointFiles, options: LoadOptions) -> tuple[Tagger, StoredWeights]:
     """Loads a tagger of ours or from elsewhere, and returns it with the stored weights that it did not need."""
     stored = read_settings(files, options.decoding)
-    pretrained, weights = load_pretrained(files, stored.encoder)
+    pretrained, weights = load_pretrained(files, EncoderConfig(max_length=stored.max_length))
     if not _is_tagger(files, weights):
-        command = f"ner train --set {shlex.quote(f'encoder.name={files.name}')}"
-        raise UserError(f"{files.name} has no tagging head; fine-tune it first: {command}")
+        raise UserError(f"{files.name} has no tagging head; fine-tune it first: {_train_command(files)}")
     model = _new_model(pretrained, stored_labels(files, options.labels, LABELS_IN_A_COMMAND), stored.tagging)
     weights.load_into(model.head_transform, TRANSFORM_PREFIX)
     weights.load_into(model.head)
-    model.head.limits = stored.limits
+    model.head.limits = stored.span_limits
     tagger = Tagger(model, pretrained, stored.word_rules, options.hardware)
     tagger.calibration = stored.calibration
     tagger.may_be_iob1 = not files.ner_json
@@ -97,8 +96,8 @@ def start_tagger(
         weights.load_into(model.head_transform, TRANSFORM_PREFIX)
     if _is_tagger(files, weights):
         old_labels = stored_labels(files, encoder_settings.labels, LABELS_IN_A_CONFIG)
-        _keep_known_labels(model.head, weights, old_labels, files.name)
-        model.head.widen_limits(schema.build(SpanLimits, files.ner_json.get("reach"), "reach"))
+        warm_start(model.head, weights, old_labels)
+        model.head.widen_limits(read_settings(files).span_limits)
     return Tagger(model, pretrained, word_rules, hardware)
 
 
@@ -107,35 +106,6 @@ def _new_model(pretrained: Pretrained, labels: list[str], settings: TaggingConfi
     head_transform = encoder.family.head_transform(encoder.config)
     head = head_named(settings.head)(encoder.config, labels, with_head_defaults(settings))
     return TaggingModel(encoder, head_transform, head)
-
-
-def _keep_known_labels(head: Head, weights: StoredWeights, old_labels: list[str], name: str) -> None:
-    """Copies the stored weights of each label that the new head has too, wherever that label now stands."""
-    kept = [label for label in head.labels if label in old_labels]
-    if not any(key in weights for key in (*head.label_axes, *head.type_axes)):
-        note(f"head: starts afresh, since it can use no weight of the head of {name}")
-        return
-    for axes_by_key, old_names, new_names in (
-        (head.label_axes, old_labels, head.labels),
-        (head.type_axes, types_of(old_labels), head.types),
-    ):
-        shared = [item for item in new_names if item in old_names]
-        for key, axes in axes_by_key.items():
-            if key in weights:
-                new = head.state_dict()[key]
-                shape = tuple(len(old_names) if axis in axes else size for axis, size in enumerate(new.shape))
-                old = weights.take(key, shape)
-                new[_index_of(shared, new_names, axes, new)] = old[_index_of(shared, old_names, axes, old)]
-    added = [label for label in head.labels if label not in old_labels]
-    note(f"head: kept the rows of {name} for {', '.join(kept) or 'no label'}; new rows: {', '.join(added) or 'none'}")
-    if lost := [label for label in old_labels if label != "O" and f"B{label[1:]}" not in head.labels]:
-        warn(f"the training data has no {', '.join(lost)}, so the new tagger will not predict them")
-
-
-def _index_of(wanted: list[str], labels: list[str], axes: tuple[int, ...], weight: Tensor) -> tuple[np.ndarray, ...]:
-    """Returns the index that picks the `wanted` labels along a weight's `axes`, and everything along the others."""
-    rows = [labels.index(label) for label in wanted]
-    return np.ix_(*(rows if axis in axes else range(size) for axis, size in enumerate(weight.shape)))
 
 
 def _is_tagger(files: CheckpointFiles, weights: StoredWeights) -> bool:

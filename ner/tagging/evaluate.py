@@ -8,10 +8,10 @@ from ner.data.source import Corpus, Source
 from ner.messages import UserError, counted, note, warn
 from ner.report.page import write_report
 from ner.report.terminal import format_scores, format_table
-from ner.runs.splits import Splits, read_sources, reload_splits
+from ner.runs.splits import kept_sets, read_sources
 from ner.runs.task import EvaluateRequest, Report
 from ner.scoring.calibration import Judged, confidence_report, judge
-from ner.scoring.errors import TrainingText
+from ner.scoring.familiarity import TrainingText
 from ner.scoring.passages import Passage, pair_up
 from ner.scoring.predictions import prediction_lines
 from ner.scoring.relations import undirected
@@ -125,10 +125,9 @@ def evaluate_tagger(
     if request.ensemble or request.weights:
         raise UserError("--ensemble and --weights are for checkpoints that order notebooks")
     run = request.run
-    has_splits = run is not None and not run.has_stages()
-    splits = reload_splits(run, not request.data, tagger.finds_relations) if run and has_splits else None
-    corpora = _named_sets(request, tagger) if request.data else _own_test_sets(request, splits)
-    training = TrainingText(splits.train) if splits else None
+    kept = kept_sets(run) if run else None
+    corpora = _named_sets(request, tagger) if request.data else _own_test_sets(request, kept.test if kept else [])
+    training = kept.training if kept else None
 
     note_of_calibration(tagger)
     scored = []
@@ -157,13 +156,8 @@ def _named_sets(request: EvaluateRequest, tagger: Predictor) -> list[Corpus]:
     return corpora
 
 
-def _own_test_sets(request: EvaluateRequest, splits: Splits | None) -> list[Corpus]:
+def _own_test_sets(request: EvaluateRequest, corpora: list[Corpus]) -> list[Corpus]:
     options = request.source_options
-    corpora = splits.test if splits else []
-    if request.run and request.run.has_stages():
-        from ner.methods.continual.state import load_state
-
-        corpora = load_state(request.run).tests
     if not corpora:
         raise UserError(f"{request.name} has no test set of its own; name one with --data")
     if replace(options, drop=(), types=()) != Source(options.path):

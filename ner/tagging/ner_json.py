@@ -1,9 +1,9 @@
 """Reads a tagger's settings from ner.json, which a checkpoint and an export both have."""
 
-from dataclasses import asdict
-from typing import NamedTuple
+from dataclasses import asdict, dataclass, replace
+from typing import Annotated
 
-from ner import schema
+from ner import migrations, schema
 from ner.config.sections import EncoderConfig, TaggingConfig
 from ner.encoder.files import CheckpointFiles
 from ner.messages import UserError
@@ -12,37 +12,30 @@ from ner.storage import check_format
 from ner.tagging.predictor import WordRules
 from ner.text.span_limits import SpanLimits
 
-FORMAT = 2  # 1 had no tagging.head (so softmax), text_rules (so rules 1), reach (so flat) or calibration
+FORMAT = 3
 
 
-class StoredSettings(NamedTuple):
-    tagging: TaggingConfig
-    encoder: EncoderConfig
-    limits: SpanLimits
-    calibration: Calibration
-    word_rules: WordRules
+@dataclass(frozen=True)
+class StoredSettings:
+    """The defaults are those of a tagger from elsewhere, whose corpus will nearly always have kept compounds whole."""
+
+    tagging: TaggingConfig = TaggingConfig()
+    max_length: Annotated[int, schema.Range(8)] = EncoderConfig.max_length
+    word_rules: WordRules = WordRules(joins_compounds=True)
+    span_limits: SpanLimits = SpanLimits()
+    calibration: Calibration = Calibration()
 
 
-def read_settings(files: CheckpointFiles, decoding: str | None) -> StoredSettings:
-    """Returns the defaults for a tagger from elsewhere. `decoding` takes the place of the stored one."""
-    ner_json = files.ner_json
-    if ner_json:
-        check_format(ner_json, FORMAT, f"{files.name}/ner.json")
-    try:
-        tagging = schema.build(TaggingConfig, ner_json.get("tagging"), "tagging")
-        encoder = schema.build(EncoderConfig, {"max_length": ner_json.get("max_length", 512)})
-        limits = schema.build(SpanLimits, ner_json.get("reach"), "reach")
-        calibration = schema.build(Calibration, ner_json.get("calibration"), "calibration")
-    except UserError as error:
-        raise UserError(f"{files.name}/ner.json: {error}") from error
+def read_settings(files: CheckpointFiles, decoding: str | None = None) -> StoredSettings:
+    """Returns a checkpoint's settings. `decoding` takes the place of the stored one."""
+    stored = StoredSettings()
+    if files.ner_json:
+        check_format(files.ner_json, FORMAT, f"{files.name}/ner.json")
+        content = migrations.tagger_settings(files.ner_json)
+        try:
+            stored = schema.build(StoredSettings, {key: content.get(key) for key in vars(stored)})
+        except UserError as error:
+            raise UserError(f"{files.name}/ner.json: {error}") from error
     if decoding:
-        tagging = schema.build(TaggingConfig, asdict(tagging) | {"decoding": decoding})
-    return StoredSettings(tagging, encoder, limits, calibration, stored_word_rules(files))
-
-
-def stored_word_rules(files: CheckpointFiles) -> WordRules:
-    """Returns how a checkpoint's training data wrote words. Corpora from elsewhere nearly all keep compounds whole."""
-    if not files.ner_json:
-        return WordRules(joins_compounds=True)
-    stored = files.ner_json
-    return WordRules(stored.get("joins_compounds", False), tuple(stored.get("units", ())))
+        return replace(stored, tagging=schema.build(TaggingConfig, asdict(stored.tagging) | {"decoding": decoding}))
+    return stored

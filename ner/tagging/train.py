@@ -1,12 +1,13 @@
 """The plain tagging recipe: fine-tune an encoder with a head on labelled sentences, then score each test set once."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 
 import torch
 from torch import nn
 
+from ner import schema
 from ner.config.loading import refuse_keys
 from ner.config.sections import AugmentConfig, Config
 from ner.messages import counted, note, warn
@@ -15,6 +16,7 @@ from ner.runs.folder import Results
 from ner.runs.run import Run
 from ner.runs.splits import Splits, load_splits
 from ner.runs.task import LoadOptions
+from ner.scoring.scores import warn_of_unknown_types
 from ner.tagging.augment import Augmenter
 from ner.tagging.checkpoint import load_tagger, save_tagger, start_tagger
 from ner.tagging.decoding.scheme import labels_for
@@ -47,17 +49,17 @@ def load_data(config: Config) -> Splits:
 
 def train(run: Run, splits: Splits, types: Collection[str] = ()) -> Results:
     tagger = new_tagger(run, splits, types or types_in(splits.train))
-    progress = fit_tagger(run, tagger, splits, splits.train, tagger.model)
+    progress = fit_tagger(run, tagger, splits, splits.train)
     return run.finish(progress, final_scores(run, splits, progress))
 
 
-def fit_tagger(run: Run, tagger: Tagger, splits: Splits, documents: Sequence[Document], model: nn.Module) -> Progress:
-    """Trains on the documents. `model` is the tagger's own, or a view of it that has another loss."""
+def fit_tagger(run: Run, tagger: Tagger, splits: Splits, documents: Sequence[Document], model: nn.Module | None = None) -> Progress:
+    """Trains on the documents. `model` may be a view of the tagger's own that has another loss."""
     examples = tagger.examples(documents)
     settings = run.config.augment
     augmenter = Augmenter(tagger, examples, settings) if settings != AugmentConfig() else None
     return run.fit(
-        model,
+        model or tagger.model,
         run.batches(examples, tagger.collate, augmenter),
         tagger.hidden_size,
         validate=validator(run, tagger, splits),
@@ -76,11 +78,13 @@ def new_tagger(run: Run, splits: Splits, types: Collection[str]) -> Tagger:
     """Puts a new head for these types on the run's encoder."""
     config = run.config
     torch.manual_seed(config.seed)
-    word_rules = WordRules(keeps_compounds(splits.train), learn_units(splits.train))
-    labels = labels_for(sorted(types))
+    learnt = run.remember("word_rules", lambda: asdict(learn_word_rules(splits.train)))
+    word_rules = schema.build(WordRules, learnt)
+    labels = labels_for(run.remember("types", lambda: sorted(types)))
     tagger = start_tagger(run.open_encoder(), config.encoder, config.tagging, labels, word_rules, run.hardware)
     tagger.prepare_head(splits.train)
     describe(config.encoder.name, tagger, splits.train)
+    warn_of_unknown_types("the training data", types_in(splits.train), tagger.types)
     for corpus in (*splits.dev, *splits.test):
         warn_of_unknown_gold(tagger, corpus)
         warn_if_no_context(tagger, corpus.documents, corpus.where)
@@ -90,6 +94,10 @@ def new_tagger(run: Run, splits: Splits, types: Collection[str]) -> Tagger:
         remedy = "" if config.data.folds or config.task != "tagging" else "; data.folds: 5 gives a fairer score"
         warn(f"dev has only {entities}, so its best score owes much to luck, and is likely to flatter{remedy}")
     return tagger
+
+
+def learn_word_rules(documents: Sequence[Document]) -> WordRules:
+    return WordRules(keeps_compounds(documents), learn_units(documents))
 
 
 def types_in(documents: Sequence[Document]) -> set[str]:

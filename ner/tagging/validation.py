@@ -10,7 +10,7 @@ from ner.runs.run import Run
 from ner.runs.splits import Splits
 from ner.runs.task import Report
 from ner.scoring.calibration import Calibration, Judged, fit_calibration
-from ner.scoring.errors import TrainingText
+from ner.scoring.familiarity import TrainingText
 from ner.scoring.passages import pooled
 from ner.scoring.scores import strict_scores
 from ner.tagging.evaluate import (
@@ -31,7 +31,8 @@ def validator(run: Run, tagger: Tagger, splits: Splits) -> Callable[[], Validati
     """Returns the function that the loop calls at each evaluation, or None for a run without a dev set."""
     if splits.dev:
         return partial(validate, run, tagger, splits.dev, splits.train)
-    refuse_keys(run.config, ("train.patience", "train.score_train"), "a run that has no dev set")
+    if not run.record.get("is_reread"):  # such a run may have lost its dev set
+        refuse_keys(run.config, ("train.patience", "train.score_train"), "a run that has no dev set")
     return None
 
 
@@ -73,7 +74,7 @@ def score_test_sets(
     run: Run, tagger: Tagger, splits: Splits, step: int, make_report: MakeReport = full_report
 ) -> dict[str, Report]:
     """Scores each test set with the tagger of this `step`, and keeps its predictions in the run folder."""
-    training = TrainingText(splits.train)
+    training = TrainingText.of(splits.train)
     note_of_calibration(tagger)
     reports = {}
     for corpus in splits.test:

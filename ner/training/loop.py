@@ -1,6 +1,7 @@
 """The training loop. It never looks inside an example or a batch."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
@@ -51,7 +52,7 @@ def fit(
     """
     assert settings.steps and settings.eval_every, "see settings.resolve"
     parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    optimizer = torch.optim.AdamW(parameter_groups(model, settings), fused=True)
+    optimizer = torch.optim.AdamW(parameter_groups(model, settings), fused=True)  # any optimiser would resume
     scaler = torch.amp.GradScaler(hardware.device.type, INITIAL_LOSS_SCALE, enabled=hardware.precision == "fp16")
     state = StateFile(state_path, model, optimizer, scaler)
     progress = state.load()
@@ -135,18 +136,20 @@ def lr_factor(step: int, settings: TrainConfig) -> float:
 
 
 def parameter_groups(model: nn.Module, settings: TrainConfig) -> list[dict[str, Any]]:
-    """Groups the trained weights for AdamW, the encoder's first. Biases and norms, being vectors, are not decayed."""
-    in_encoder = {parameter for encoder in encoders_in(model) for parameter in encoder.parameters()}
-    trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    of_encoder = [parameter for parameter in trained if parameter in in_encoder]
-    of_head = [parameter for parameter in trained if parameter not in in_encoder]
-    groups = []
-    for parameters, peak_lr in ((of_encoder, settings.lr), (of_head, settings.head_lr or settings.lr)):
-        matrices = [parameter for parameter in parameters if parameter.ndim > 1]
-        vectors = [parameter for parameter in parameters if parameter.ndim <= 1]
-        groups.append({"params": matrices, "peak_lr": peak_lr, "weight_decay": settings.weight_decay})
-        groups.append({"params": vectors, "peak_lr": peak_lr, "weight_decay": 0.0})
-    return [group for group in groups if group["params"]]
+    """Groups the trained weights by peak rate, the top layer's first. Biases and norms get no weight decay."""
+    assert settings.lr
+    rates: dict[Tensor, float] = {}
+    for encoder in encoders_in(model):
+        for depth, module in encoder.from_the_top():
+            rates |= dict.fromkeys(module.parameters(), settings.lr * settings.layer_decay**depth)
+        rates |= {weight: settings.lr for weight in encoder.parameters() if weight not in rates}
+    rates |= {weight: settings.head_lr or settings.lr for weight in model.parameters() if weight not in rates}
+
+    groups = defaultdict(list)
+    for weight, peak_lr in rates.items():
+        if weight.requires_grad:
+            groups[peak_lr, settings.weight_decay if weight.ndim > 1 else 0.0].append(weight)
+    return [{"params": weights, "peak_lr": lr, "weight_decay": decay} for (lr, decay), weights in groups.items()]
 
 
 def is_evaluation_due(progress: Progress, settings: TrainConfig) -> bool:

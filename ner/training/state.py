@@ -2,20 +2,19 @@
 
 import json
 import math
-import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
+from ner import migrations
 from ner.messages import UserError, note
 from ner.storage import check_format
 from ner.tensorfile import TensorFile, checksum, write_tensors
 
-FORMAT = 2  # 1 had no loss scale, and other names for the tagger's output layers
-ADAMW_STATE = ("step", "exp_avg", "exp_avg_sq")
+FORMAT = 3
 
 
 @dataclass
@@ -61,6 +60,9 @@ class StateFile:
         self.optimizer = optimizer
         self.scaler = scaler
         self.trained = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
+        names = {weight: name for name, weight in model.named_parameters()}
+        # A state_dict numbers the weights in this order. The file names them, so that they may be grouped otherwise.
+        self.optimized = [names[weight] for group in optimizer.param_groups for weight in group["params"]]
         self.buffers = {name: buffer for name, buffer in model.named_buffers() if name in model.state_dict()}
         self.frozen_checksum = 0
         for weight in model.parameters():
@@ -71,13 +73,14 @@ class StateFile:
         if self.path is None:
             return
         tensors = {f"buffer/{name}": buffer for name, buffer in self.buffers.items()}
-        for name, weight in self.trained.items():
-            tensors[f"weight/{name}"] = weight
-            tensors.update({f"{key}/{name}": value for key, value in self.optimizer.state[weight].items()})
+        tensors |= {f"weight/{name}": weight for name, weight in self.trained.items()}
+        optimizer = self.optimizer.state_dict()
+        optimizer["state"] = {self.optimized[index]: state for index, state in optimizer["state"].items()}
         header = {
             "format": FORMAT,
             "frozen_checksum": self.frozen_checksum,
             "progress": asdict(progress),
+            "optimizer": _split_off_tensors(optimizer, "optimizer", tensors),
             "scaler": self.scaler.state_dict(),
         }
         write_tensors(self.path, tensors, {"ner": json.dumps(header)})
@@ -93,16 +96,18 @@ class StateFile:
             check_format(header, FORMAT, self.path)
             if header["frozen_checksum"] != self.frozen_checksum:
                 raise UserError("the encoder's frozen weights have changed since this run began; restore them")
-            stored = {renamed_since_format_1(name) if header["format"] == 1 else name: name for name in file.names}
+            header, stored_as = migrations.training_state(header, file.names)
             for name, buffer in self.buffers.items():
-                buffer.copy_(file.read(stored[f"buffer/{name}"]))
+                buffer.copy_(file.read(stored_as[f"buffer/{name}"]))
             for name, weight in self.trained.items():
-                weight.copy_(file.read(stored[f"weight/{name}"]))
-                keys = [key for key in ADAMW_STATE if f"{key}/{name}" in stored]
-                self.optimizer.state[weight] = {
-                    key: file.read(stored[f"{key}/{name}"]).to(weight.device) for key in keys
-                }
-        except (KeyError, RuntimeError, json.JSONDecodeError) as error:
+                weight.copy_(file.read(stored_as[f"weight/{name}"]))
+            optimizer = self.optimizer.state_dict() | _with_tensors(header["optimizer"], file)
+            by_name = optimizer["state"]
+            optimizer["state"] = {index: by_name[name] for index, name in enumerate(self.optimized) if name in by_name}
+            self.optimizer.load_state_dict(optimizer)
+        except UserError:
+            raise
+        except (KeyError, RuntimeError, ValueError) as error:
             raise UserError(f"{self.path} is damaged or fits another model ({error!r}); restore it") from error
         if header.get("scaler"):
             self.scaler.load_state_dict(header["scaler"])
@@ -111,7 +116,23 @@ class StateFile:
         return progress
 
 
-def renamed_since_format_1(key: str) -> str:
-    """Returns today's key for one of a format 1 state or Fisher file. Both are keyed by the model's attribute names."""
-    key = re.sub(r"(^|/|tagging\.)head\.", r"\1head_transform.", key)
-    return re.sub(r"(^|/|tagging\.)classifier\.", r"\1head.classifier.", key)
+def _split_off_tensors(value: Any, path: str, tensors: dict[str, Tensor]) -> Any:
+    """Returns a nested value as JSON, with `{"tensor": name}` in the place of each tensor, which joins `tensors`."""
+    if isinstance(value, Tensor):
+        tensors[path] = value
+        return {"tensor": path}
+    if isinstance(value, dict):
+        return {key: _split_off_tensors(item, f"{path}/{key}", tensors) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_split_off_tensors(item, f"{path}/{index}", tensors) for index, item in enumerate(value)]
+    return value
+
+
+def _with_tensors(value: Any, file: TensorFile) -> Any:
+    if isinstance(value, dict):
+        return (
+            file.read(value["tensor"])
+            if "tensor" in value
+            else {key: _with_tensors(item, file) for key, item in value.items()}
+        )
+    return [_with_tensors(item, file) for item in value] if isinstance(value, list) else value

@@ -19,6 +19,12 @@ def check_installed(settings: TrackingConfig) -> None:
         import_extra("wandb", "tracking.wandb")
 
 
+def tracker_files(settings: TrackingConfig) -> list[str]:
+    """Returns glob patterns for what the trackers write into a run's folder."""
+    of_wandb = ["wandb/id", "wandb/debug*.log", "wandb/latest-run", "wandb/*run-*/**/*"] if settings.wandb else []
+    return of_wandb + (["tensorboard/events.out.tfevents.*"] if settings.tensorboard else [])
+
+
 class Trackers:
     def __init__(self, config: Config, folder: Path) -> None:
         self.active: dict[str, Any] = {}

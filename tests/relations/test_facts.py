@@ -12,9 +12,9 @@ import ner
 from ner.relations.document.features import candidate_pairs
 from ner.relations.document.model import adaptive_threshold_loss
 from ner.relations.document.scores import score_facts
-from ner.relations.groups import with_facts
 from ner.relations.pairs import Schema
 from ner.text.document import Fact, Mention, Span
+from ner.text.groups import with_facts
 
 PEOPLE = ["Ada King", "Bo Lund", "Cy Moss", "Di Park", "Ed Shaw", "Fay West"]
 PLACES = ["Oslo", "Rome", "Lima", "Bern", "Cork"]

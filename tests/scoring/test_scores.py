@@ -12,7 +12,7 @@ from sklearn.metrics import precision_recall_fscore_support
 
 import ner
 from ner.messages import UserError
-from ner.scoring.errors import TrainingText
+from ner.scoring.familiarity import TrainingText
 from ner.scoring.passages import pair_up
 from ner.scoring.strict import micro_f1
 from ner.text.document import Document, Relation, Sentence, Span
@@ -159,7 +159,7 @@ def test_seen_and_unseen_entities(write):
         ner.read(write("Ada B-PER\nsang O\n\nAda B-PER\nmet O\nBo B-PER\n")),
     )
     predicted = ner.read(write("Ada B-PER\nsang O\n\nAda O\nmet O\nBo B-PER\n"))
-    assert TrainingText(train).familiarity(pair_up(test, predicted)) == {
+    assert TrainingText.of(train).familiarity(pair_up(test, predicted)) == {
         "seen": {"recall": 0.5, "correct": 1, "gold": 2},
         "unseen": {"recall": 1.0, "correct": 1, "gold": 1},
         "sentences_in_train": 1,
@@ -169,14 +169,14 @@ def test_seen_and_unseen_entities(write):
 def test_case_makes_a_new_mention_but_not_a_new_sentence():
     train = [Document([Sentence(["New", "York", "won"], [Span(0, 2, "LOC")])])]
     test = [Document([Sentence(["NEW", "YORK", "won"], [Span(0, 2, "LOC")])])]
-    report = TrainingText(train).familiarity(pair_up(test, test))
+    report = TrainingText.of(train).familiarity(pair_up(test, test))
     assert (report["sentences_in_train"], report["seen"]["gold"], report["unseen"]["gold"]) == (1, 0, 1)
 
 
 def test_a_nested_mention_counts_as_seen():
     train = [Document([Sentence(["Bank", "of", "Oslo"], [Span(0, 3, "ORG"), Span(2, 3, "LOC")])])]
     test = [Document([Sentence(["Oslo", "won"], [Span(0, 1, "LOC")])])]
-    assert TrainingText(train).familiarity(pair_up(test, test))["seen"]["gold"] == 1
+    assert TrainingText.of(train).familiarity(pair_up(test, test))["seen"]["gold"] == 1
 
 
 @pytest.mark.parametrize(

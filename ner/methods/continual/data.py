@@ -7,19 +7,30 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ner import migrations
 from ner.config.sections import Config, DataConfig, StageConfig
 from ner.data.corpora import WELL_KNOWN, default_name, locate, with_split
-from ner.data.fingerprint import fingerprint
-from ner.data.holdout import hold_out_together, identities
+from ner.data.fingerprint import digest_of, fingerprint
+from ner.data.holdout import hold_out_together, identities, was_trained_on, without_texts
 from ner.data.paths import folder_entries
 from ner.data.source import Corpus, standard_split
 from ner.messages import UserError, counted, note, warn
 from ner.methods.continual.scores import UNION
 from ner.methods.continual.state import ContinualState, scored_on
 from ner.runs.folder import RunFolder
-from ner.runs.splits import Splits, distinct_name, documents_of, read_splits, reload_splits
+from ner.runs.splits import (
+    Splits,
+    distinct_name,
+    documents_of,
+    has_same_files,
+    is_drawn,
+    is_same_data,
+    read_again,
+    read_splits,
+)
 from ner.tagging.train import types_in
 from ner.text.document import Document, by_sentence
+from ner.version import VERSION
 
 TEST_FRACTION = 0.2  # the matrix needs a test set for every stage
 
@@ -35,7 +46,7 @@ class StageData:
 
 
 def load_stages(config: Config, earlier: ContinualState, known_types: Collection[str] = ()) -> list[StageData]:
-    """Returns the data of the config's stages, less those that `earlier` has learnt already."""
+    """Returns the data of the config's stages, without those that `earlier` has learnt already."""
     data = config.data
     taken = [UNION, *(name for stage in earlier.stages for name in stage["tasks"])]
     known_types = set(known_types)
@@ -47,7 +58,8 @@ def load_stages(config: Config, earlier: ContinualState, known_types: Collection
         sources = replace(data, train=stage.train, dev=stage.dev, test=stage.test)
         splits = read_splits(sources, known_types)
         name = stage.name or stage.train[0].name or default_name(stage.train[0])
-        if (digest := fingerprint(splits.train)) in earlier.learnt:
+        recognise(splits.train, earlier)
+        if (digest := fingerprint(splits.train)) in earlier.learnt or _was_read_otherwise(name, splits.train, earlier):
             note(f"{name} was learnt by {config.continual.after} already, so it is passed over")
             continue
         _mark_annotated(splits.train, splits.read[: len(stage.train)])
@@ -61,11 +73,48 @@ def load_stages(config: Config, earlier: ContinualState, known_types: Collection
     return [_stage_data(name, fingerprints[name], splits) for name, splits in new.items()]
 
 
+def recognise(documents: list[Document], state: ContinualState) -> None:
+    """Adds to the state today's identities of the documents that it knows under an earlier kind."""
+    trained = set(state.trained)
+    for document, key in migrations.spaced_keys(documents) if state.spaced_keys else ():
+        if digest_of(key) in trained:
+            state.trained.append(identities(document)[0])
+        elif digest_of(key) in state.held:
+            state.held[identities(document)[0]] = state.held[digest_of(key)]
+
+
+def _was_read_otherwise(name: str, documents: list[Document], earlier: ContinualState) -> bool:
+    """Tells whether another release, whose reading gave another fingerprint, learnt this very stage."""
+    stages = zip(earlier.stages, earlier.releases, strict=False)
+    if not any(name in stage["tasks"] and release != VERSION for stage, release in stages):
+        return False
+    has_same_types = any(test.name == name and types_in(documents) <= set(test.source.types) for test in earlier.tests)
+    known = {*earlier.trained, *earlier.held}
+    return has_same_types and 2 * sum(was_trained_on(document, known) for document in documents) > len(documents)
+
+
+def apart_from(state: ContinualState, data: StageData) -> StageData:
+    """Returns a stage's data without what was drawn for the wrong side, given the stages that `state` has learnt."""
+    recognise([*data.train, *data.dev.documents, *data.test.documents], state)
+    trained = set(state.trained)
+
+    def unseen(corpus: Corpus) -> Corpus:
+        documents = [document for document in corpus.documents if not was_trained_on(document, trained)]
+        return replace(corpus, documents=documents) if is_drawn(corpus) else corpus
+
+    scored = documents_of([*state.devs, *state.tests])
+    train = without_texts(data.train, scored) if any(map(is_drawn, (data.dev, data.test))) else data.train
+    return replace(data, train=train, dev=unseen(data.dev), test=unseen(data.test))
+
+
 def stage_of_run(run: RunFolder) -> StageData | None:
     """Returns the data of an ordinary run, split as it was then, if it can still be read."""
-    splits = reload_splits(run, needs_test=False)
-    if not splits or fingerprint(splits.train) != run.record()["data"]["train"] or not types_in(splits.train):
+    if not (splits := read_again(run)) or not types_in(splits.train):
         return None
+    if splits.fingerprints().items() - run.record()["data"].items():
+        if not (is_same_data(run, "train", splits.train) or has_same_files(run, splits.read)):
+            return None
+        splits = splits.reconciled(run)
     _mark_annotated(splits.train, [])
     if not splits.test:
         note(f"{run.path} has no test set, so what is forgotten of it is measured on its dev set")
@@ -149,7 +198,7 @@ def _hold_out(stages: dict[str, Splits], data: DataConfig, earlier: ContinualSta
             share = f"{_num_sentences(held):,} of {_num_sentences(held + kept):,} sentences"
             note(f"{name}: held out {share} for {role} (data.seed {data.seed})")
             splits.train = kept
-            setattr(splits, role, [scored_on(set(), name, held)])
+            setattr(splits, role, [scored_on(set(), name, held, is_drawn=True)])
 
 
 def _take_held(splits: Splits, name: str, held: dict[str, str]) -> dict[str, list[Document]]:
@@ -185,6 +234,6 @@ def _stage_data(name: str, digest: str, splits: Splits) -> StageData:
         types: set[str] = set()
         for corpus in corpora:
             types.update(filter(corpus.source.renamed, annotated), corpus.type_counts())
-        return scored_on(types, name, documents_of(corpora))
+        return scored_on(types, name, documents_of(corpora), any(map(is_drawn, corpora)))
 
     return StageData(name, digest, splits.train, pooled(splits.dev), pooled(splits.test), splits.read)

@@ -2,7 +2,8 @@
 
 import hashlib
 from dataclasses import dataclass, replace
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 from ner.config.loading import refuse_keys, require_dev
 from ner.config.sections import Config, ContinualConfig, DataConfig, EncoderConfig, TeacherConfig
@@ -10,7 +11,7 @@ from ner.data.source import Corpus
 from ner.encoder.files import CheckpointFiles
 from ner.encoder.pretrained import load_pretrained
 from ner.messages import UserError, note, warn
-from ner.methods.continual.data import StageData, annotated_types, load_stages, stage_of_run
+from ner.methods.continual.data import StageData, annotated_types, apart_from, load_stages, stage_of_run
 from ner.methods.continual.scores import UNION, Scorer, matrix_table, summarise_stages
 from ner.methods.continual.stage import (
     begin,
@@ -21,19 +22,31 @@ from ner.methods.continual.stage import (
     train_stage,
     with_sides,
 )
-from ner.methods.continual.state import ContinualState, clear_superseded, finished_stages, load_state, save_state
+from ner.methods.continual.state import (
+    FISHER_FILE,
+    MEMORY_FILE,
+    STAGE_FILES,
+    ContinualState,
+    clear_superseded,
+    finished_stages,
+    load_state,
+    save_state,
+    stage_folder,
+)
 from ner.report.terminal import f1_with_interval, format_scores, format_table
-from ner.runs.folder import Results, checkpoint_of, run_of
-from ner.runs.run import Run
-from ner.runs.splits import Splits, absolute_path, absolute_sources
+from ner.runs import kept
+from ner.runs.folder import Results, RunFolder, checkpoint_of, run_of
+from ner.runs.run import CHECKPOINT_FILES, Run
+from ner.runs.splits import Splits
 from ner.runs.task import LoadOptions, Recipe
-from ner.scoring.errors import TrainingText
+from ner.scoring.familiarity import TrainingText
 from ner.scoring.scores import strict_scores
 from ner.tagging.checkpoint import load_tagger, save_tagger
 from ner.tagging.evaluate import f1_of, full_report
 from ner.text.tags import split_tag
 from ner.training.log import StageStart
 from ner.training.state import Progress
+from ner.version import VERSION
 
 DEFAULT_METHOD = {"ewc": 0.0, "replay": 100, "distil": 1.0}
 
@@ -58,6 +71,14 @@ class Plan:
         outline = [self.earlier.learnt, [(data.name, sorted(annotated_types(data.train))) for data in self.sets]]
         contents = {role: [outline, [digests[role] for digests in by_set]] for role in by_set[0]}
         return {role: hashlib.sha256(ascii(content).encode()).hexdigest() for role, content in contents.items()}
+
+    def reconciled(self, run: RunFolder) -> Self:
+        """Keeps the stages to come apart from the finished ones. One that was under way starts again."""
+        if not finished_stages(run):
+            return self
+        state = load_state(run)
+        learnt = {name for stage in state.stages for name in stage["tasks"]}
+        return replace(self, new=[data if data.name in learnt else apart_from(state, data) for data in self.new])
 
 
 def check_config(config: Config) -> Config:
@@ -93,14 +114,14 @@ def load_data(config: Config) -> Plan:
     if files.task != "tagging":
         raise UserError(f"{after} is not a plain tagger, and stages would lose the rest; train a new run from it")
     known_types = {split_tag(label)[1] for label in config.encoder.labels or files.config.get("id2label", {}).values()}
-    if run and run.has_stages():
+    if run and finished_stages(run):
         earlier = replace(load_state(run), log_size=0)
         return Plan(earlier, None, load_stages(config, earlier, known_types))
 
     earlier = ContinualState(files.name)
     adopted = stage_of_run(run) if run else None
     if not adopted:
-        warn(f"without the data of {after}, only distillation protects its types, and forgetting is not measured")
+        _check_without_data(config, is_run=run is not None)
         return Plan(earlier, None, load_stages(config, earlier, known_types))
     with_adopted = replace(with_sides(earlier, [adopted]), stages=[{"tasks": [adopted.name]}])
     return Plan(earlier, adopted, load_stages(config, with_adopted, known_types))
@@ -111,10 +132,11 @@ def train(run: Run, plan: Plan) -> Results:
     method = _choose_method(given, plan.earlier)
     if given.after and not run.has_begun:
         run.folder.check_outside([given.after], "the run to continue from")
-    stage_configs = tuple(map(absolute_sources, given.stages))
-    after = given.after and absolute_path(given.after)
-    run.config = replace(run.config, continual=replace(given, stages=stage_configs, after=after))
-    run.record["stage_names"] = [data.name for data in plan.sets]
+    own_files = (*STAGE_FILES, *(f"best/{name}" for name in CHECKPOINT_FILES))
+    run.claim(*(f"stages/[0-9]*/{name}" for name in own_files))
+    run.claim("stages/[0-9]*/last/state.safetensors", derived=True)
+    if not run.has_begun:
+        run.record["sets"] = f"stages/1/{kept.FILE}"
 
     stages = [plan.new] if given.baseline == "joint" else [[data] for data in plan.new]
     if plan.adopted:
@@ -122,6 +144,9 @@ def train(run: Run, plan: Plan) -> Results:
     has_finished_stages = run.world.on_rank_zero(lambda: run.has_begun and bool(finished_stages(run.folder)))
     state = load_state(run.folder) if has_finished_stages else plan.earlier
     num_earlier = len(plan.earlier.stages)
+
+    if len(state.stages) - num_earlier < len(stages):
+        _check_protected(state, method)
 
     scorer = None
     for index in range(len(state.stages) - num_earlier, len(stages)):
@@ -139,6 +164,7 @@ def train(run: Run, plan: Plan) -> Results:
     if scorer is None:  # the run had stopped after its last stage
         scorer = Scorer(load_previous(run, state), run.world)
         begin(run, method, scorer.tagger)
+        run.name_kept_sets(finished_stages(run.folder)[-1] / kept.FILE)
         run.world.on_rank_zero(clear_superseded, run.folder)
     return _finish_run(run, plan, state, scorer)
 
@@ -151,11 +177,31 @@ def _choose_method(given: ContinualConfig, earlier: ContinualState) -> Continual
     method = replace(given, **{key: value for key, value in inherited.items() if getattr(given, key) is None})
     if method.ewc and not method.fisher_examples:
         raise UserError("continual.ewc needs continual.fisher_examples above 0")
-    if earlier.stages and method.ewc and not earlier.fisher:
-        warn(f"{given.after} holds no Fisher, so EWC protects only the stages from here on")
-    if earlier.stages and method.replay and not earlier.memory:
-        warn(f"{given.after} holds no memory, so replay protects only the stages from here on")
+    if method.replay == 0 and given.replay_batch not in (0, ContinualConfig.replay_batch):
+        raise UserError("continual.replay_batch does not work with continual.replay: 0; leave it out")
     return method
+
+
+def _check_protected(state: ContinualState, method: ContinualConfig) -> None:
+    """Refuses to go on from earlier stages without what the method needs to protect them."""
+    stage = Path(str(state.checkpoint)).parent
+    if state.stages and method.ewc and not state.fisher:
+        raise UserError(f"EWC needs {stage / FISHER_FILE}; restore it, or start a run with continual.ewc=0")
+    if state.stages and method.replay and method.replay_batch and not state.memory:
+        remedy = "continual.replay=0, or with continual.replay_batch=0 to keep sentences for later runs"
+        raise UserError(f"replay needs {stage / MEMORY_FILE}; restore it, or start a run with {remedy}")
+
+
+def _check_without_data(config: Config, is_run: bool) -> None:
+    """Refuses replay and EWC for a run whose data is gone. A bare tagger never had any, so only asking for them is."""
+    given = config.continual
+    replays = (given.replay or (given.replay is None and is_run)) and given.replay_batch
+    if (replays or given.ewc) and not given.baseline and (is_run or not given.stages):
+        raise UserError(
+            f"replay and EWC need the training data of {given.after}, which is gone, changed or unknown; "
+            "restore it, or set continual.replay=0 and continual.ewc=0 to rely on distillation"
+        )
+    warn(f"without the data of {given.after}, only distillation protects its types, and forgetting is not measured")
 
 
 def _adopt(run: Run, state: ContinualState, number: int, method: ContinualConfig) -> Progress:
@@ -165,7 +211,7 @@ def _adopt(run: Run, state: ContinualState, number: int, method: ContinualConfig
     _, encoder = settings_after(run, state, tagger, method)
     load_pretrained(CheckpointFiles(str(state.checkpoint)), encoder)
     begin(run, method, tagger)
-    run.world.on_rank_zero(save_tagger, tagger, run.folder.stage(number).best)
+    run.world.on_rank_zero(save_tagger, tagger, stage_folder(run.folder, number).best)
     return Progress()
 
 
@@ -179,7 +225,7 @@ def _finish_stage(
 ) -> tuple[ContinualState, Scorer]:
     """Scores a stage's best tagger on every test set, also those still `waiting`, and saves what it hands on."""
     number = len(state.stages) + 1
-    folder = run.folder.stage(number)
+    folder = stage_folder(run.folder, number)
     tagger = load_tagger(CheckpointFiles(str(folder.best)), LoadOptions.on(run.hardware))
     state = consolidate(run, state, tagger, sets, number, method)
 
@@ -203,9 +249,11 @@ def _finish_stage(
         method=inheritable(method),
         stages=[*state.stages, record],
         log_size=progress.log_size,
+        releases=[*state.releases, VERSION],
     )
     run.world.on_rank_zero(save_tagger, tagger, run.folder.best)
     run.world.on_rank_zero(save_state, state, folder.path)
+    run.name_kept_sets(folder.path / kept.FILE)
     run.world.on_rank_zero(clear_superseded, run.folder)
     return state, scorer
 
@@ -214,7 +262,7 @@ def _finish_run(run: Run, plan: Plan, state: ContinualState, scorer: Scorer) -> 
     """Writes the results. Their `dev` is the last tagger on the union of the dev sets, to choose a method by."""
     knows_all_training_text = not plan.earlier.stages
     documents = [document for data in plan.sets for document in data.train]
-    training = TrainingText(documents) if knows_all_training_text else None
+    training = TrainingText.of(documents) if knows_all_training_text else None
     reports = {}
     for corpus in state.tests:
         evaluation = scorer.evaluate(corpus)

@@ -18,18 +18,16 @@ from ner.messages import UserError, note
 from ner.methods.continual.data import StageData, annotated_types
 from ner.methods.continual.ewc import Penalty, add_fishers, estimate_fisher
 from ner.methods.continual.replay import choose_memory
-from ner.methods.continual.state import ContinualState
+from ner.methods.continual.state import ContinualState, stage_folder
 from ner.methods.teacher.student import Student, check_can_be_taught
 from ner.runs.run import Run
 from ner.runs.task import LoadOptions
 from ner.tagging.checkpoint import load_tagger, save_tagger, start_tagger
 from ner.tagging.decoding.scheme import labels_for
 from ner.tagging.heads import head_named, unread_keys
-from ner.tagging.predictor import WordRules
 from ner.tagging.tagger import Tagger
-from ner.tagging.train import describe, types_in
+from ner.tagging.train import check_config, describe, learn_word_rules, types_in
 from ner.tagging.validation import validate
-from ner.text.compounds import keeps_compounds
 from ner.text.document import Document, by_sentence, in_buffers
 from ner.text.units import learn_units
 from ner.training.batches import derived_seed
@@ -76,7 +74,16 @@ def train_stage(
     settings = resolve(settings, batches.steps_per_epoch, tagger.hidden_size)
     begin(run, method, tagger)
     on_dev = partial(validate, run, tagger, [data.dev for data in sets], documents)
-    return run.fit_stage(model, batches, settings, on_dev, partial(save_tagger, tagger), start, penalty)
+    return run.fit_stage(
+        model,
+        batches,
+        settings,
+        on_dev,
+        partial(save_tagger, tagger),
+        stage_folder(run.folder, start.number),
+        start,
+        penalty,
+    )
 
 
 def begin(run: Run, method: ContinualConfig, tagger: Tagger) -> None:
@@ -107,8 +114,8 @@ def _grow_tagger(
     old_types = [label[2:] for label in previous.labels if label != "O"] if previous else []
     labels = labels_for(dict.fromkeys([*old_types, *sorted(types_in(documents))]))
     if not previous:
-        _check_head(config.tagging, method)
-        word_rules = WordRules(keeps_compounds(documents), learn_units(documents))
+        _check_head(check_config(config).tagging, method)
+        word_rules = learn_word_rules(documents)
         return start_tagger(run.open_encoder(), config.encoder, config.tagging, labels, word_rules, run.hardware)
 
     settings, encoder = settings_after(run, state, previous, method)
@@ -129,7 +136,7 @@ def settings_after(
     if given.head not in (TaggingConfig.head, settings.head):  # another head takes none of this one's own settings
         settings = TaggingConfig(context=settings.context)
     options = (settings.options or {}) | (given.options or {})
-    settings = replace(settings, **schema.changed_fields(given) | {"options": options or None})
+    settings = replace(replace(settings, **schema.changed_fields(given)), options=options or None)
     refuse_keys(run.config, unread_keys(settings.head), f"the {settings.head} head")
     _check_head(settings, method)
     max_length = min(run.config.encoder.max_length, previous.pretrained.max_length)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from ner import migrations, schema
 from ner.config.loading import refuse_keys
 from ner.config.sections import Config, TeacherConfig
 from ner.data.corpora import read_corpus, warn_of_oddities
@@ -18,10 +19,11 @@ from ner.messages import UserError, counted, note, suggest, warn
 from ner.methods.teacher.student import Student, check_can_be_taught
 from ner.runs.folder import Results
 from ner.runs.run import Run
-from ner.runs.splits import Splits, documents_of, load_splits
+from ner.runs.splits import HELD_OUT, Splits, documents_of, load_splits
 from ner.runs.task import LoadOptions, Recipe
 from ner.tagging import train as plain
 from ner.tagging.checkpoint import load_tagger, save_tagger
+from ner.tagging.predictor import WordRules
 from ner.tagging.tagger import Tagger
 from ner.tagging.train import final_scores, new_tagger, types_in
 from ner.tagging.validation import validator
@@ -31,7 +33,7 @@ from ner.text.document import Document, in_buffers, sentence_key
 from ner.text.span_limits import SpanLimits
 from ner.text.tags import split_tag, usual_spellings
 
-FORMAT = 2  # of the teacher's output in last/teacher/. 1 held only "log_probabilities", with a row for each word.
+FORMAT = 2  # of the teacher's output in last/teacher/
 
 
 def check_config(config: Config) -> Config:
@@ -68,7 +70,7 @@ def load_data(config: Config) -> Splits:
     splits = load_with_unlabelled(config)
     if not splits.dev and config.data.dev_fraction:
         splits.unlabelled, held = hold_out(splits.unlabelled, config.data.dev_fraction, config.data.seed)
-        splits.dev = [Corpus(Source("teacher"), "teacher", "the teacher's labels", labelled=False, documents=held)]
+        splits.dev = [Corpus(HELD_OUT, "teacher", "the teacher's labels", labelled=False, documents=held)]
         note("dev: there is no gold, so dev F1 measures agreement with the teacher on held-out text")
     return splits
 
@@ -80,14 +82,15 @@ def train(run: Run, splits: Splits) -> Results:
     tagger = new_tagger(run, splits, gold_types | teacher.types)
     if not splits.train:
         is_raw_text = any(document.text is not None for document in splits.unlabelled)
-        joins_compounds = teacher.joins_compounds if is_raw_text else keeps_compounds(splits.unlabelled)
+        joins_compounds = teacher.word_rules.joins_compounds if is_raw_text else keeps_compounds(splits.unlabelled)
         tagger.word_rules = replace(tagger.word_rules, joins_compounds=joins_compounds)
 
-    tagger.word_rules = tagger.word_rules.with_units(teacher.units)
+    tagger.word_rules = tagger.word_rules.with_units(teacher.word_rules.units)
     tagger.prepare_head(splits.train)  # again, since widths count the smaller units
     tagger.model.head.widen_limits(teacher.limits)
     student = Student(tagger.model, teacher.labels, settings.temperature, weight=1.0)
 
+    run.claim("last/teacher/[0-9]*.safetensors", derived=True)
     run.begin(run.config)  # from here on the teacher's output is kept, so even this pass resumes
     unlabelled = list(map(tagger.word_rules.apply, splits.unlabelled))
     soft_targets = teacher.teach(tagger, student, unlabelled, splits.dev)
@@ -130,22 +133,18 @@ class Teacher:
         self.run = run
         self.settings = run.config.teacher
         self.loaded: Tagger | None = None
-        if "teacher" not in run.record:
-            tagger = self.tagger()
-            run.record["teacher"] = {
-                "labels": tagger.labels,
-                "joins_compounds": tagger.word_rules.joins_compounds,
-                "units": tagger.word_rules.units,
-                "reach": asdict(tagger.limits),
-            }
-        self.joins_compounds: bool = run.record["teacher"]["joins_compounds"]
-        self.units: Sequence[str] = run.record["teacher"].get("units", ())
-        self.limits = SpanLimits(**run.record["teacher"].get("reach", {}))
+        described = run.remember("teacher", self._describe)
+        self.word_rules = schema.build(WordRules, described["word_rules"])
+        self.limits = schema.build(SpanLimits, described["limits"])
 
-        tags = [split_tag(label) for label in run.record["teacher"]["labels"]]
+        tags = [split_tag(label) for label in described["labels"]]
         new_names = self._new_names({name for _, name in tags if name}, gold_types)
         self.labels = [f"{role}-{new_names[name]}" if name in new_names else "O" for role, name in tags]
         self.types = set(new_names.values())
+
+    def _describe(self) -> dict[str, Any]:
+        tagger = self.tagger()
+        return {"labels": tagger.labels, "word_rules": asdict(tagger.word_rules), "limits": asdict(tagger.limits)}
 
     def _new_names(self, own_types: set[str], gold_types: Collection[str]) -> dict[str, str]:
         """Returns the student's name for each of the teacher's types that is taught."""
@@ -206,10 +205,8 @@ class Teacher:
         answers = []
         for path, buffer in zip(paths, buffers, strict=True):
             stored = TensorFile(path, "delete it, and --resume makes it again").read_all()
-            if "log_probabilities" in stored:
-                words = [len(sentence.words) for document in buffer for sentence in document.sentences]
-                stored = {"rows": stored["log_probabilities"], "counts": torch.tensor(words)}
-            answers += [rows.numpy() for rows in stored["rows"].split(stored["counts"].tolist())]
+            all_rows, lengths = migrations.teacher_output(stored, buffer)
+            answers += [rows.numpy() for rows in all_rows.split(lengths)]
         return answers
 
 

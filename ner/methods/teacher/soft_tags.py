@@ -42,7 +42,7 @@ class TagTeaching:
         return int(sentence.any(axis=1).sum())
 
     def part(self, sentence: np.ndarray | None, start: int, gold: Gold, word_starts: np.ndarray) -> SoftTags:
-        """Returns the targets of the words from `start` on. Where the gold has a type that the teacher lacks, it wins."""
+        """Returns the targets of the words from `start` on, but for gold entities of a type that the teacher lacks."""
         rows = np.zeros((gold.length, len(self.head.labels)), dtype=np.float32)
         if sentence is not None:
             rows[word_starts] = sentence[start : start + len(word_starts)]

@@ -9,18 +9,18 @@ from ner.relations.document.extractor import FactExtractor
 from ner.relations.document.features import is_within_reach
 from ner.relations.document.scores import score_facts, scores_by_document, strict_facts
 from ner.relations.evaluate import THRESHOLDS
-from ner.relations.groups import with_facts
 from ner.runs.run import Run
 from ner.runs.splits import Splits
 from ner.runs.task import Report
 from ner.scoring.calibration import Calibration
-from ner.scoring.errors import TrainingText
+from ner.scoring.familiarity import TrainingText
 from ner.scoring.passages import pooled
 from ner.scoring.scores import strict_scores
 from ner.scoring.strict import micro_f1
 from ner.tagging.evaluate import Evaluation, full_report, run_tagger
 from ner.tagging.validation import calibration_on, dev_figures
 from ner.text.document import Document
+from ner.text.groups import with_facts
 from ner.training.distributed import World
 from ner.training.loop import Validation
 
@@ -56,9 +56,8 @@ def facts_report(
     report = full_report(evaluation, training)
     gold = _gold(extractor, evaluation.corpus)
     if any(document.facts or document.linked for document in gold):
-        trained = list(map(with_facts, training.documents)) if training else None
         given_gold = world.map(extractor.link_gold, gold)
-        report["facts"] = score_facts(gold, _predicted(evaluation), given_gold, trained, extractor.symmetric)
+        report["facts"] = score_facts(gold, _predicted(evaluation), given_gold, training, extractor.symmetric)
         report["facts"]["unreachable"] = sum(
             not is_within_reach(fact, document.groups or [], extractor.schema)
             for document in gold

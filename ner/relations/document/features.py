@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ner.relations.groups import mentions_of, type_of, words_of
 from ner.relations.pairs import DISTANCES, NUM_DISTANCE_BUCKETS, Schema
 from ner.text.document import Document, Fact, Group, Mention
+from ner.text.groups import mentions_of, type_of, words_of
 
 MOST_ANTECEDENTS = 100  # a mention meets this many before it, and the last one that has the same words
 MOST_INSTANCES = 3  # of the pairs of mentions of two entities, the nearest are read

@@ -13,7 +13,6 @@ from ner.relations.document.evaluate import facts_report, validate
 from ner.relations.document.extractor import FactExtractor, load_fact_extractor, save_fact_extractor
 from ner.relations.document.features import Article, candidate_pairs, is_within_reach
 from ner.relations.document.model import ArticleExample, ArticleModel, FactHead, collate_articles
-from ner.relations.groups import type_of, with_facts
 from ner.relations.pairs import Schema
 from ner.runs.folder import Results
 from ner.runs.run import Run
@@ -22,6 +21,7 @@ from ner.runs.task import LoadOptions
 from ner.tagging.train import new_tagger, types_in
 from ner.tagging.validation import score_test_sets
 from ner.text.document import Document, Fact
+from ner.text.groups import type_of, with_facts
 
 FIRST_THRESHOLD = 0.5  # until dev has chosen one
 MOST_NEGATIVES = 2000  # of an article's unrelated pairs, which bounds the memory of a step
@@ -44,9 +44,10 @@ def train(run: Run, splits: Splits) -> Results:
     settings = run.config.relations
     tagger = new_tagger(run, splits, types_in(splits.train))
     documents = [with_facts(document) for document in tagger.in_units(splits.train) if document.word_count]
-    schema = Schema(_combinations(documents), settings.symmetric, settings.sentences_apart)
+    combinations = run.remember("combinations", lambda: sorted(_combinations(documents)))
+    schema = Schema(combinations, settings.symmetric, settings.sentences_apart)
     head = FactHead(tagger.hidden_size, len(schema.types), len(schema.labels))
-    extractor = FactExtractor(tagger, head, schema, FIRST_THRESHOLD)
+    extractor = FactExtractor(tagger, head, schema, settings.threshold or FIRST_THRESHOLD)
     _describe(schema, documents)
 
     examples = [make_example(extractor, document, run.config.seed) for document in documents]
@@ -54,7 +55,7 @@ def train(run: Run, splits: Splits) -> Results:
         ArticleModel(tagger.model, head, settings.weight),
         run.batches(examples, partial(collate_articles, device=run.hardware.device)),
         tagger.hidden_size,
-        validate=partial(validate, run, extractor, splits),
+        validate=partial(validate, run, extractor, splits) if splits.dev else None,
         save=partial(save_fact_extractor, extractor),
     )
     best = load_fact_extractor(run.best_checkpoint(), LoadOptions.on(run.hardware))

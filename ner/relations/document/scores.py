@@ -3,10 +3,11 @@
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from ner.relations.groups import share_a_sentence, type_of, words_of
+from ner.scoring.familiarity import TrainingText
 from ner.scoring.passages import Passage
 from ner.scoring.scores import strict_scores
-from ner.text.document import Document, Fact, Sentence, sentence_key
+from ner.text.document import Document, Fact, Sentence
+from ner.text.groups import share_a_sentence, type_of
 
 
 class Keyed(NamedTuple):
@@ -28,13 +29,6 @@ def indexed_facts(document: Document, symmetric: Collection[str]) -> list[Fact]:
     return [fact.undirected(symmetric) for fact in document.facts or []]
 
 
-def named_facts(document: Document, fact: Fact) -> set[tuple[str, str, str]]:
-    """Returns the fact under every pair of names that its two entities have."""
-    groups = document.groups or []
-    heads, tails = ({sentence_key(words_of(mention, document)) for mention in groups[end]} for end in fact[:2])
-    return {(head, fact.label, tail) for head in heads for tail in tails}
-
-
 def scores_by_document(pairs: Iterable[tuple[Sequence[Any], Sequence[Any]]]) -> dict[str, Any]:
     """Scores each document's gold and predicted items."""
     passages = [
@@ -48,7 +42,7 @@ def score_facts(
     gold: Sequence[Document],
     predicted: Sequence[Document],
     given_gold: Sequence[Document],
-    training: Sequence[Document] | None,
+    training: TrainingText | None,
     symmetric: Collection[str],
 ) -> dict[str, Any]:
     """Returns the strict end-to-end scores, with the others under their own keys. docs/relations.md lists them."""
@@ -69,12 +63,13 @@ def score_facts(
     scores = report["gold_entities"] = given_gold_scores(lambda document, fact: True)
     scores["within_sentences"] = given_gold_scores(is_within)
     scores["across_sentences"] = given_gold_scores(lambda document, fact: not is_within(document, fact))
-    if training is not None:
-        seen = {
-            named for document in training for fact in document.facts or [] for named in named_facts(document, fact)
-        }
-        seen |= {(tail, label, head) for head, label, tail in seen if label in symmetric}
-        scores["unseen"] = given_gold_scores(lambda document, fact: seen.isdisjoint(named_facts(document, fact)))
+    if training:
+
+        def is_unseen(document: Document, fact: Fact) -> bool:
+            both_ways = [fact, Fact(fact.tail, fact.head, fact.label)] if fact.label in symmetric else [fact]
+            return not any(training.has_fact(document, way) for way in both_ways)
+
+        scores["unseen"] = given_gold_scores(is_unseen)
     return report
 
 

@@ -5,8 +5,8 @@ from typing import Any, TypedDict
 
 from ner.messages import counted, note
 from ner.relations.graph.names import NodeKey, full_names, node_key
-from ner.relations.groups import type_of
 from ner.text.document import Document, Span, Support, in_characters
+from ner.text.groups import type_of
 
 QUOTED_CONTEXT = 600  # the most characters of a sentence that are quoted on either side of a relation
 CONFIDENCE_DIGITS = 6

@@ -34,8 +34,8 @@ def head_named(name: str) -> type[Head]:
 
 
 def with_head_defaults(settings: TaggingConfig) -> TaggingConfig:
-    """Checks a head's own options, and fills in those left out, so that a changed default never reaches a checkpoint."""
-    options = schema.build(head_named(settings.head).Options, settings.options, "tagging.options")
+    """Checks a head's own options, and fills in the rest, so that a later change of a default spares checkpoints."""
+    options: object = schema.build(head_named(settings.head).Options, settings.options, "tagging.options")
     return replace(settings, options=schema.plain(options) or None)
 
 
