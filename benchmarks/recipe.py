@@ -16,10 +16,9 @@ from ner.hardware import Hardware
 from ner.runs.splits import load_splits
 from ner.tagging.checkpoint import start_tagger
 from ner.tagging.decoding.scheme import labels_for
-from ner.tagging.heads import with_head_lr
 from ner.tagging.predictor import WordRules
 from ner.tagging.tagger import Tagger
-from ner.tagging.train import types_in
+from ner.tagging.train import check_config, types_in
 from ner.training.batches import Batches
 from ner.training.distributed import World
 from ner.training.log import Log
@@ -39,7 +38,7 @@ def prepare(config: Config, hardware: Hardware) -> tuple[Tagger, Batches, TrainC
     tagger = start_tagger(files, config.encoder, config.tagging, labels, WordRules(), hardware)
     tagger.prepare_head(documents)
     batches = Batches(tagger.examples(documents), tagger.collate, config.train.batch_size, config.seed)
-    settings = resolve(with_head_lr(config.train, config.tagging.head), batches.steps_per_epoch, tagger.hidden_size)
+    settings = resolve(check_config(config).train, batches.steps_per_epoch, tagger.hidden_size)
     return tagger, batches, settings
 
 

@@ -192,7 +192,7 @@ def is_same_data(run: RunFolder, role: str, documents: list[Document]) -> bool:
 def _recovered_sets(run: RunFolder, splits: Splits | None) -> KeptSets:
     """Finds the sets of a run that kept none. A drawn set counts only if it is provably the one that the run drew."""
     is_unedited = bool(splits and has_same_files(run, splits.read))
-    splits = splits or Splits([], [], [], [])
+    splits = splits or Splits([], [], [], read=[])
     sets = {"dev": splits.dev, "test": splits.test}
     training = splits.train
     for role, corpora in sets.items():
@@ -206,7 +206,8 @@ def _recovered_sets(run: RunFolder, splits: Splits | None) -> KeptSets:
             for corpus in corpora if is_unedited else []:
                 if is_drawn(corpus):
                     warn(f"{corpus.where} of {run.path} cannot be drawn again as it was, so it is not scored")
-    if not is_same_data(run, "train", splits.train):
-        training = without_texts(training, documents_of(list(filter(is_drawn, [*sets["dev"], *sets["test"]]))))
-        training = training if is_unedited else []
-    return KeptSets(sets["dev"], sets["test"], TrainingText.of(training) if training else None)
+    if is_same_data(run, "train", splits.train):
+        return KeptSets(sets["dev"], sets["test"], TrainingText.of(splits.train))
+    # Without proof of what was trained on, all that may have been counts.
+    training = without_texts(training, documents_of(list(filter(is_drawn, [*sets["dev"], *sets["test"]]))))
+    return KeptSets(sets["dev"], sets["test"], TrainingText.of(training) if is_unedited else None)

@@ -53,7 +53,9 @@ def train(run: Run, splits: Splits, types: Collection[str] = ()) -> Results:
     return run.finish(progress, final_scores(run, splits, progress))
 
 
-def fit_tagger(run: Run, tagger: Tagger, splits: Splits, documents: Sequence[Document], model: nn.Module | None = None) -> Progress:
+def fit_tagger(
+    run: Run, tagger: Tagger, splits: Splits, documents: Sequence[Document], model: nn.Module | None = None
+) -> Progress:
     """Trains on the documents. `model` may be a view of the tagger's own that has another loss."""
     examples = tagger.examples(documents)
     settings = run.config.augment
