@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from ner.encoder.words import WordEncoder
     from ner.ordering.orderer import Orderer
     from ner.runs.fit import FitResult
+    from ner.runs.folder import Report, Results
+    from ner.scoring.scores import ScoreReport
     from ner.tagging.heads import Head
     from ner.tagging.predictor import Predictor
     from ner.text.document import Document
@@ -35,7 +37,7 @@ def train(
     *,
     resume: bool = False,
     overwrite: bool = False,
-) -> dict[str, Any]:
+) -> Results:
     """Runs a YAML file or a mapping of the same shape, as `ner train` does, and returns the content of results.json."""
     from ner import tasks
     from ner.runs.folder import default_folder
@@ -70,7 +72,7 @@ def read(path: Any, **options: Any) -> list[Document]:
     return corpus.documents
 
 
-def evaluate(ckpt: str | Path | Predictor, data: Any, **options: Any) -> dict[str, Any]:
+def evaluate(ckpt: str | Path | Predictor, data: Any, **options: Any) -> Report:
     """Returns a checkpoint's or a loaded tagger's scores on one data set, as `ner evaluate --json` does."""
     from ner import tasks
 
@@ -79,7 +81,7 @@ def evaluate(ckpt: str | Path | Predictor, data: Any, **options: Any) -> dict[st
 
 def score(
     gold: Sequence[Any], predicted: Sequence[Any], *, scheme: str | None = None, symmetric: Sequence[str] = ()
-) -> dict[str, Any]:
+) -> ScoreReport:
     """Returns strict scores, as `ner score --json` does. Each side is documents, tag lists, or `predict`'s records."""
     from ner.scoring.inputs import pair_values
     from ner.scoring.relations import undirected

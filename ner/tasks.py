@@ -18,10 +18,10 @@ from ner.data.source import Source
 from ner.encoder.files import CheckpointFiles
 from ner.messages import UserError, is_rank_zero, note, suggest
 from ner.runs.comparison import CompareRequest
-from ner.runs.folder import Results, RunFolder, checkpoint_of, run_of
+from ner.runs.folder import Report, Results, RunFolder, checkpoint_of, run_of
 from ner.runs.outputs import check_spares_runs
 from ner.runs.sweep import Cell, Headlines
-from ner.runs.task import EvaluateRequest, LoadOptions, Recipe, Report, Task
+from ner.runs.task import EvaluateRequest, LoadOptions, Recipe, Task
 from ner.storage import check_not_an_input
 from ner.tagging.evaluate import evaluate_tagger
 from ner.tagging.predictor import Predictor

@@ -7,7 +7,7 @@ from typing import Any, TypedDict
 from ner.messages import UserError, import_extra, silenced
 from ner.report.escaping import on_one_line
 from ner.report.terminal import columns, f1_interval, percent
-from ner.runs.folder import Results
+from ner.runs.folder import Report
 from ner.runs.splits import load_splits
 from ner.runs.sweep import Cell
 from ner.storage import replacing
@@ -70,7 +70,7 @@ def check_cells(cells: Sequence[Cell]) -> None:
         raise UserError("the runs would have nothing to be scored on; set data.folds=5, data.dev or data.test")
 
 
-def curve_point(results: Results) -> Point:
+def curve_point(results: Report) -> Point:
     reports = {"out-of-fold": results.get("out_of_fold"), "dev": results["dev"]}
     reports |= {f"test: {name}": report for name, report in results["test"].items()}
     return {

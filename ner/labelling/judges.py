@@ -13,7 +13,7 @@ from ner.data.source import Corpus, Source
 from ner.labelling.audit import Opinion, audit, opinions
 from ner.labelling.findings import Finding, Name
 from ner.messages import UserError, counted, note, warn
-from ner.runs.folder import Results, RunFolder
+from ner.runs.folder import RunFolder
 from ner.runs.run import Run, execute
 from ner.runs.splits import Splits, kept_sets, refuse_ruined_rows
 from ner.tagging.predictor import Predictor
@@ -53,11 +53,10 @@ def audit_out_of_fold(config: Config, source: Source) -> tuple[list[Finding], li
     config = replace(config, data=DataConfig(train=()), tracking=TrackingConfig())
     by_document: dict[int, list[Opinion]] = {}
 
-    def judge_fold(held: Corpus, run: Run, splits: Splits) -> Results:
+    def judge_fold(held: Corpus, run: Run, splits: Splits) -> None:
         tagger = new_tagger(run, splits, types)
         fit_tagger(run, tagger, splits, splits.train)
         by_document.update(zip(map(id, held.documents), opinions(tagger, held.documents, types), strict=True))
-        return {}
 
     for number, (kept, held) in enumerate(folds, 1):
         note(f"fold {number} of {len(folds)}")

@@ -17,7 +17,7 @@ from ner.scoring.calibration import Judged
 from ner.scoring.predictions import read_run_predictions, run_records
 from ner.scoring.scores import score_passages
 from ner.tagging import train as plain
-from ner.tagging.validation import calibration_from
+from ner.tagging.train import calibration_from
 
 FOLD_RUNS = "folds/[0-9]*/run.json"  # each fold is a run of its own, until the whole run has finished
 OUT_OF_FOLD = "out-of-fold"  # the name of the pooled predictions
@@ -39,8 +39,8 @@ def train(run: Run, splits: Splits) -> Results:
     run.write_predictions(filename, lines)
     path = run.folder.predictions / filename
     records = run.world.on_rank_zero(run_records, path)
-    report = {"name": OUT_OF_FOLD, "folds": len(folds)}
-    report |= score_passages(read_run_predictions(records, Source(str(path))))
+    scores = score_passages(read_run_predictions(records, Source(str(path))))
+    report = {"name": OUT_OF_FOLD, "folds": len(folds), **scores}
 
     note("training on all folds")
     # Without dev the folds' scores are raw, so they show how far those of a model like this one can be trusted.
@@ -75,7 +75,7 @@ def _judged(record: dict) -> Iterator[Judged]:
         yield Judged(entity["score"], [entity["start"], entity["end"], entity["label"]] in record["gold"])
 
 
-def summarise(results: Results) -> str:
+def summarise(results: plain.TaggingResults) -> str:
     pooled = results["out_of_fold"]
     verdict = f"F1 over {pooled['folds']} folds {f1_with_interval(pooled)}"
     return f"{format_scores(pooled, confusion=False)}\n{plain.summarise(results)}; {verdict}"

@@ -19,8 +19,8 @@ from ner.ordering.decoding import average, decode
 from ner.ordering.kendall import score_orders
 from ner.ordering.notebook import Notebook
 from ner.ordering.orderer import Encoded, Orderer
-from ner.runs.folder import checkpoint_of
-from ner.runs.task import LoadOptions, Report
+from ner.runs.folder import Report, checkpoint_of
+from ner.runs.task import LoadOptions
 from ner.training.distributed import World
 
 NOTEBOOKS_AT_ONCE = 32

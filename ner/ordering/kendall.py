@@ -7,7 +7,7 @@ Both counts are summed over all notebooks before they are divided, so a long not
 
 import re
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -103,7 +103,7 @@ def is_english(notebook: Notebook) -> bool:
     return latin_letters >= MIN_LATIN_SHARE * len(letters) and english_words >= other_words
 
 
-def format_taus(report: dict[str, Any]) -> str:
+def format_taus(report: Mapping[str, Any]) -> str:
     """Format one set of notebooks' Kendall tau, by language and by decoding."""
     argmax = report["argmax"]
     groups = [
@@ -119,7 +119,7 @@ def format_taus(report: dict[str, Any]) -> str:
     return join_lines([title, columns(rows), "", remark])
 
 
-def _tau_cells(scores: dict[str, Any]) -> list[str]:
+def _tau_cells(scores: Mapping[str, Any]) -> list[str]:
     if scores["kendall_tau"] is None:
         return ["-", ""]
     low, high = scores["interval"]

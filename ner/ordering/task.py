@@ -21,10 +21,10 @@ from ner.ordering.orderer import Encoded, Orderer
 from ner.ordering.splits import NotebookSplits, find_test_sets, load_notebook_splits
 from ner.ordering.tables import as_csv, listed_places, read_table
 from ner.runs.comparison import CompareRequest, System
-from ner.runs.folder import Results
+from ner.runs.folder import Report, Results
 from ner.runs.run import CHECKPOINT_FILES, Run
 from ner.runs.sweep import Headlines
-from ner.runs.task import EvaluateRequest, LoadOptions, Recipe, Report, Task
+from ner.runs.task import EvaluateRequest, LoadOptions, Recipe, Task
 from ner.training.loop import Validation
 
 
@@ -66,7 +66,7 @@ def train(run: Run, splits: NotebookSplits) -> Results:
         note(f"scoring {test.name} with the checkpoint of step {progress.best_step}")
         orders = Ensemble([best]).order(test.notebooks, run.world, _cached_vectors(run, best, test.notebooks))
         run.write_predictions(f"{test.name}.csv", as_csv(test.notebooks, [order.expected for order in orders]))
-        reports[test.name] = {"name": test.name} | report_orders(test.notebooks, orders)
+        reports[test.name] = {"name": test.name, **report_orders(test.notebooks, orders)}
     return run.finish(progress, {"test": reports, "cut_training_cells": num_cut})
 
 
@@ -110,8 +110,8 @@ def _validate(run: Run, orderer: Orderer, dev: list[Notebook], cached: list[Enco
     return Validation(_tau(report), {"dev_tau": _tau(report), "dev_tau_argmax": _tau(report["argmax"])}, report)
 
 
-def _tau(report: Report) -> float:
-    return report["kendall_tau"] or 0.0
+def _tau(report: Report | None) -> float:
+    return (report and report["kendall_tau"]) or 0.0
 
 
 def evaluate(request: EvaluateRequest) -> tuple[list[Report], str]:
@@ -119,10 +119,10 @@ def evaluate(request: EvaluateRequest) -> tuple[list[Report], str]:
         raise UserError("a checkpoint that orders notebooks has no --report, and is scored with both of its decodings")
     tests = find_test_sets(request.run, request.data, request.source_options)
     ensemble = load_ensemble(request.files, request.ensemble, request.weights, request.load_options.hardware)
-    reports = []
+    reports: list[Report] = []
     for test in tests:
         orders = ensemble.order(test.notebooks, request.world)
-        reports.append({"name": test.name} | report_orders(test.notebooks, orders))
+        reports.append({"name": test.name, **report_orders(test.notebooks, orders)})
     return reports, "\n".join(map(format_taus, reports))
 
 
@@ -160,7 +160,7 @@ def compare(request: CompareRequest) -> list[Report]:
         own = find_test_sets(runs[0], [], request.options)
         tests = {test.name: test for test in own if test.name in request.test_sets}
 
-    comparisons = []
+    comparisons: list[Report] = []
     for name, test in tests.items():
         a = [_read_orders(system, name, test) for system in request.a]
         b = [_read_orders(system, name, test) for system in request.b]

@@ -3,16 +3,16 @@
 from dataclasses import replace
 
 from ner.relations.extractor import Extractor
+from ner.runs.folder import Report
 from ner.runs.run import Run
 from ner.runs.splits import Splits
-from ner.runs.task import Report
 from ner.scoring.calibration import Calibration
 from ner.scoring.familiarity import TrainingText
 from ner.scoring.passages import Passage, pair_up, pooled
 from ner.scoring.relations import relations_as_spans, undirected
 from ner.scoring.scores import strict_scores
 from ner.tagging.evaluate import Evaluation, f1_of, full_report, run_tagger
-from ner.tagging.validation import as_corpus, calibration_on, dev_figures
+from ner.tagging.train import as_corpus, calibration_on, dev_figures
 from ner.text.document import Document, Sentence
 from ner.training.distributed import World
 from ner.training.loop import Validation

@@ -17,17 +17,16 @@ from ner.relations.extractor import WEIGHT_PREFIX, Extractor, load_extractor, ne
 from ner.relations.model import JointExample, JointModel, collate_joint
 from ner.relations.pairs import Schema
 from ner.report.terminal import format_scores, percent
-from ner.runs.folder import Results
+from ner.runs.folder import Report, Results
 from ner.runs.run import Run
 from ner.runs.splits import Splits, documents_of, load_splits
 from ner.runs.sweep import Headlines
-from ner.runs.task import EvaluateRequest, LoadOptions, Recipe, Report, Task
+from ner.runs.task import EvaluateRequest, LoadOptions, Recipe, Task
 from ner.tagging import train as plain
 from ner.tagging.evaluate import evaluate_tagger
 from ner.tagging.examples import Example
 from ner.tagging.task import card, compare
-from ner.tagging.train import new_tagger, types_in
-from ner.tagging.validation import score_test_sets
+from ner.tagging.train import new_tagger, score_test_sets, types_in
 from ner.text.document import Document
 
 SAMPLE = (Source("sample-relations"), Source("sample-unrelated"))
@@ -152,7 +151,7 @@ def headlines(results: Results) -> Headlines:
             tests[name] = report[key]["micro"]["f1"]
         else:
             tests[f"{name} (entities)"] = report["micro"]["f1"]
-    return Headlines(results["dev"] and results["dev"][key]["micro"]["f1"], tests)
+    return Headlines(results["dev"][key]["micro"]["f1"] if results["dev"] else None, tests)
 
 
 SENTENCES = Recipe(

@@ -1,7 +1,7 @@
 """A model card for the Hugging Face Hub. It holds no text of any corpus, and no path."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,7 @@ HUB_MODEL = re.compile(r"[\w-][\w.-]*(/[\w.-]+)?")
 NOT_MARKDOWN = re.compile(r"[\\`*_\[\]<>|&$~!#]")
 
 
-def model_card(results: dict[str, Any], types: Sequence[str], loads_in_transformers: bool) -> str:
+def model_card(results: Mapping[str, Any], types: Sequence[str], loads_in_transformers: bool) -> str:
     """Return the README.md of a tagger, from its run's results."""
     recipe = _recipe(results)
     base = results["config"]["encoder"]["name"] if results["encoder_revision"] else None
@@ -69,13 +69,13 @@ def model_card(results: dict[str, Any], types: Sequence[str], loads_in_transform
     return "\n\n".join(sections)
 
 
-def _index_entry(name: str, report: dict[str, Any]) -> dict[str, Any]:
+def _index_entry(name: str, report: Mapping[str, Any]) -> dict[str, Any]:
     metrics = [{"type": key, "value": round(report["micro"][key], 4)} for key in ("f1", "precision", "recall")]
     dataset = {"name": on_one_line(name), "type": re.sub(r"[^\w.-]+", "-", name, flags=re.ASCII).strip("-.") or "data"}
     return {"task": {"type": "token-classification"}, "dataset": dataset, "metrics": metrics}
 
 
-def _recipe(results: dict[str, Any]) -> dict[str, Any]:
+def _recipe(results: Mapping[str, Any]) -> dict[str, Any]:
     """Return the run's config without its defaults, and with a placeholder for each local file."""
     defaults = schema.flatten(schema.plain(Config()))
     recipe: dict[str, Any] = {}

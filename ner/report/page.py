@@ -4,7 +4,7 @@ Text from the user's data is either escaped here, or passed as JSON to page.js, 
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from html import escape
 from itertools import accumulate
 from pathlib import Path
@@ -28,7 +28,7 @@ from ner.scoring.errors import KINDS, NO_ENTITY, match_spans
 from ner.scoring.passages import Passage
 from ner.text.document import Span
 
-Scored = tuple[dict[str, Any], Sequence[Passage]]  # a data set's score report, and the passages behind it
+Scored = tuple[Mapping[str, Any], Sequence[Passage]]  # a data set's score report, and the passages behind it
 Curve = list[tuple[float, float]]
 
 CHARTS = {"Loss": ("train_loss", "dev_loss"), "Strict F1": ("train_f1", "dev_f1"), "Learning rate": ("lr",)}
@@ -76,7 +76,7 @@ def write_report(
     note(f"report: {path}")
 
 
-def _section(report: dict[str, Any], passages: Sequence[Passage], with_text: bool) -> str:
+def _section(report: Mapping[str, Any], passages: Sequence[Passage], with_text: bool) -> str:
     scores = _table(score_rows(report), f"Strict entity scores, with intervals over {report['resampled']}")
     confusion = _table(confusion_rows(report), "Types of overlapping gold and predicted entities", clickable=with_text)
     parts = [f"<h2>{escape(report['name'])}</h2>", _side_by_side(scores, confusion), _bullets(score_remarks(report))]
@@ -121,7 +121,7 @@ def _bullets(lines: Sequence[str]) -> str:
 # The sentence browser
 
 
-def _sentence_browser(report: dict[str, Any], passages: Sequence[Passage]) -> str:
+def _sentence_browser(report: Mapping[str, Any], passages: Sequence[Passage]) -> str:
     """Return the filters and the embedded data from which page.js lists the sentences."""
     with_relations = "relations" in report
     labels = list(report["types"])

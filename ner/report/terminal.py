@@ -5,7 +5,7 @@ The `_rows` and `_remarks` functions are shared with the HTML report.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ner.messages import counted
@@ -63,7 +63,7 @@ def join_lines(lines: Iterable[str]) -> str:
     return for_terminal("\n".join(lines)) + "\n"
 
 
-def f1_with_interval(report: dict[str, Any]) -> str:
+def f1_with_interval(report: Mapping[str, Any]) -> str:
     return f"{percent(report['micro']['f1'])} ({f1_interval(report['micro'])})"
 
 
@@ -78,7 +78,7 @@ def _hint_if_cut(items: Sequence[object], limit: int) -> str:
 # Entity and relation scores
 
 
-def format_scores(report: dict[str, Any], confusion: bool = True) -> str:
+def format_scores(report: Mapping[str, Any], confusion: bool = True) -> str:
     """Format one data set's score report."""
     name = report.get("name", "scores")
     lines = [f"{name}: strict entity scores, with intervals over {report['resampled']}"]
@@ -97,7 +97,7 @@ def format_scores(report: dict[str, Any], confusion: bool = True) -> str:
     return join_lines(lines)
 
 
-def score_rows(report: dict[str, Any]) -> list[list[str]]:
+def score_rows(report: Mapping[str, Any]) -> list[list[str]]:
     """Return a header, a row for each type, and a row for each average."""
     named_scores = list(report["types"].items())
     named_scores += [(name, report[name]) for name in AVERAGES]
@@ -112,7 +112,7 @@ def _rows_of(named_scores: Sequence[tuple[str, dict[str, Any]]]) -> list[list[st
     return rows
 
 
-def score_remarks(report: dict[str, Any]) -> list[str]:
+def score_remarks(report: Mapping[str, Any]) -> list[str]:
     """Return the lines that go under a table of entity scores."""
     errors = ", ".join(f"{count:,} {kind.replace('_', ' ')}" for kind, count in report["errors"].items())
     lenient = ", ".join(f"{name} F1 {percent(scores['f1'])}" for name, scores in report["lenient"].items())
@@ -188,7 +188,7 @@ def fact_remarks(facts: dict[str, Any]) -> list[str]:
     return lines
 
 
-def confusion_rows(report: dict[str, Any]) -> list[list[str]]:
+def confusion_rows(report: Mapping[str, Any]) -> list[list[str]]:
     """Return the confusion table, with a row for each gold type and a column for each predicted type."""
     types = [*report["types"], NO_ENTITY]
     rows = [["gold \\ predicted", *types]]
@@ -198,7 +198,7 @@ def confusion_rows(report: dict[str, Any]) -> list[list[str]]:
     return rows
 
 
-def f1_interval(scores: dict[str, Any]) -> str:
+def f1_interval(scores: Mapping[str, Any]) -> str:
     low, high = scores["interval"]
     return f"{100 * low:.1f} to {100 * high:.1f}"
 
@@ -206,7 +206,7 @@ def f1_interval(scores: dict[str, Any]) -> str:
 # Comparisons
 
 
-def format_comparison(result: dict[str, Any]) -> str:
+def format_comparison(result: Mapping[str, Any]) -> str:
     """Format the comparison of two systems' entities, relations or orders on one test set."""
     of_orders = result["of"] == "orders"
     metric_key = "kendall_tau" if of_orders else "f1"

@@ -3,10 +3,10 @@
 import glob
 import hashlib
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-from typing import Any, NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict, cast
 
 from ner import migrations
 from ner.config.loading import load_stored_config
@@ -14,13 +14,31 @@ from ner.config.sections import Config
 from ner.messages import UserError, warn
 from ner.storage import SCRATCH_PATTERN, check_format, locked, read_json, write_json, write_text
 
-Results = dict[str, Any]  # the content of results.json, whose keys depend on the task
+Report = Mapping[str, Any]  # the scores of one data set, or one comparison, in a task's own form
 
 FORMAT = 3  # of run.json
 RESULTS_FORMAT = 1
 RECORD_KEYS = {"format", "config", "data", "encoder_revision"}
 RESULTS_KEYS = {"format", "config", "dev", "test"}
 ENTRIES = ("results.json", "last", "best", "predictions", "metrics.jsonl", "tensorboard", "wandb", "config.yaml")
+
+
+class Results(TypedDict):
+    """The content of results.json. A recipe may add keys of its own."""
+
+    format: int
+    steps: int
+    best_step: int
+    dev: Report | None  # at the best step
+    test: dict[str, Report]  # by the name of the test set
+    skipped_rows: int
+    config: dict[str, Any]
+    encoder_revision: str | None
+    data_sha256: dict[str, str]  # by the path of each file that was read
+    seconds: dict[str, float]
+    versions: dict[str, str | None]
+    git: dict[str, str | bool] | None
+    hardware: dict[str, str | int | None]
 
 
 class RunRecord(TypedDict):
@@ -76,7 +94,7 @@ class RunFolder:
             raise UserError(
                 f"{self.results} is damaged: it lacks {min(missing)!r}; restore it, or delete it and resume"
             )
-        return results
+        return cast(Results, results)
 
     def prediction_files(self) -> dict[str, Path]:
         """Returns the predictions that a finished run wrote, by the name of the test set."""

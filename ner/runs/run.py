@@ -33,8 +33,6 @@ from ner.training.trackers import Trackers, check_installed, tracker_files
 
 NO_STAGE = StageStart()
 CHECKPOINT_FILES = ("config.json", "ner.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
-
-
 T = TypeVar("T")
 
 
@@ -178,7 +176,7 @@ class Run:
         self.claim(self.folder.pattern_for(self.folder.predictions / filename))
         self.world.on_rank_zero(write_text, self.folder.predictions / filename, text)
 
-    def finish(self, progress: Progress, scores: Results) -> Results:
+    def finish(self, progress: Progress, scores: dict[str, Any]) -> Results:
         """Writes results.json, which marks the run as finished. `scores` has at least the key "test"."""
         testing_seconds = time.perf_counter() - self.trained_at
         results = {
@@ -195,17 +193,17 @@ class Run:
             **describe_environment(self.hardware, self.world.size),
         }
         self.world.on_rank_zero(write_json, self.folder.results, results)
-        return self.world.gather(results)[0]  # each rank has its own timings, and all return what was written
+        return self.world.on_rank_zero(self.folder.read_results)  # each rank has its own timings
 
 
 def execute(
     config: Config,
     out: Path,
     load_data: Callable[[Config], D],
-    train: Callable[[Run, D], Results],
+    train: Callable[[Run, D], T],
     resume: bool,
     overwrite: bool,
-) -> Results:
+) -> T | Results:
     """Runs a task's two functions in the folder `out`, or returns the results if the run there has finished."""
     if resume and overwrite:
         raise UserError("--resume and --overwrite contradict each other; give one")

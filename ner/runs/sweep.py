@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from ner.config.loading import parse_yaml
 from ner.config.sections import Config
 from ner.messages import UserError
-from ner.runs.folder import RunFolder
+from ner.runs.folder import Results, RunFolder
 
 Settings = dict[str, Any]  # config values by their dotted keys
 Axis = list[Settings]
@@ -74,7 +74,7 @@ def _folder_name(settings: Settings) -> str:
     return safe if safe == name else f"{safe}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
 
 
-def summarise_cells(cells: Sequence[Cell], headlines_of: Callable[[dict[str, Any]], Headlines]) -> list[dict[str, Any]]:
+def summarise_cells(cells: Sequence[Cell], headlines_of: Callable[[Results], Headlines]) -> list[dict[str, Any]]:
     """Returns a row for each setting, over its finished seeds. The best is ahead of all the others on dev."""
     rows = []
     rows_by_dev_set: dict[str, list[dict[str, Any]]] = {}  # scores on different dev sets do not compete

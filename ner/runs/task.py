@@ -15,13 +15,10 @@ if TYPE_CHECKING:
     from ner.hardware import Hardware
     from ner.report.terminal import Table
     from ner.runs.comparison import CompareRequest
-    from ner.runs.folder import Results, RunFolder
+    from ner.runs.folder import Report, Results, RunFolder
     from ner.runs.run import Run
     from ner.runs.sweep import Headlines
     from ner.training.distributed import World
-
-
-Report = dict[str, Any]  # the scores of one data set, or one comparison, as `--json` prints them
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,10 +33,10 @@ class Recipe:
     load_data: Callable[[Config], Any]
     # Builds a model, calls `run.fit`, scores the test sets, and returns `run.finish(...)`.
     train: Callable[[Run, Any], Results]
-    # Returns what `ner train` prints at the end.
-    summarise: Callable[[Results], str]
+    # Returns what `ner train` prints at the end, from the recipe's own kind of `Results`.
+    summarise: Callable[[Any], str]
     # Returns figures of the whole run, which `ner evaluate` shows beside the scores.
-    overview: Callable[[Results], Table] | None = None
+    overview: Callable[[Any], Table] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +52,7 @@ class Task:
     # Scores a checkpoint, and returns a report for each data set with the same as text for a terminal.
     evaluate: Callable[[EvaluateRequest], tuple[list[Report], str]]
     # Returns the figures that `ner sweep` tabulates.
-    headlines: Callable[[Results], Headlines]
+    headlines: Callable[[Any], Headlines]
     # Tests whether B is better than A, on each test set.
     compare: Callable[[CompareRequest], list[Report]]
     # Returns the README.md of a finished run's best/.

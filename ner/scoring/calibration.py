@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 
@@ -24,6 +24,32 @@ class Judged(NamedTuple):
 
     confidence: float
     is_right: bool
+
+
+class Bin(TypedDict):
+    confidence: float  # the mean of its entities
+    precision: float
+    predicted: int
+
+
+class Threshold(TypedDict):
+    threshold: float
+    precision: float | None
+    recall: float
+    predicted: int
+
+
+class Target(TypedDict):
+    precision: float  # that was asked for
+    found: Threshold | None
+    most_supported: float
+
+
+class ConfidenceReport(TypedDict):
+    error: float | None  # the expected calibration error
+    bins: list[Bin]
+    thresholds: list[Threshold]
+    target: NotRequired[Target]
 
 
 @dataclass(frozen=True)
@@ -85,25 +111,27 @@ def judge(gold: Sequence[Document], predicted: Sequence[Document], source: Sourc
                 yield Judged(confidence, right)
 
 
-def confidence_report(judged: Sequence[Judged], num_gold: int, target_precision: float | None = None) -> dict[str, Any]:
+def confidence_report(
+    judged: Sequence[Judged], num_gold: int, target_precision: float | None = None
+) -> ConfidenceReport:
     """Returns the expected calibration error with its bins, and the precision and recall at some thresholds."""
     confidences, is_right = np.array(judged).reshape(-1, 2).T
     bin_of = np.minimum(confidences * NUM_BINS, NUM_BINS - 1).astype(int)
-    bins = []
+    bins: list[Bin] = []
     for number in np.unique(bin_of):
         members = bin_of == number
         mean, precision = float(confidences[members].mean()), float(is_right[members].mean())
         bins.append({"confidence": mean, "precision": precision, "predicted": int(members.sum())})
     gaps = sum(row["predicted"] * abs(row["confidence"] - row["precision"]) for row in bins)
 
-    def at(threshold: float) -> dict[str, Any]:
+    def at(threshold: float) -> Threshold:
         kept = is_right[confidences >= threshold]
         precision = float(kept.mean()) if len(kept) else None
         recall = float(kept.sum() / num_gold) if num_gold else 0.0
         return {"threshold": threshold, "precision": precision, "recall": recall, "predicted": len(kept)}
 
     error = gaps / len(judged) if judged else None
-    report: dict[str, Any] = {"error": error, "bins": bins, "thresholds": list(map(at, THRESHOLDS))}
+    report: ConfidenceReport = {"error": error, "bins": bins, "thresholds": list(map(at, THRESHOLDS))}
     if target_precision is not None:
         threshold, most_supported = threshold_for(target_precision, judged)
         found = None if threshold is None else at(threshold)

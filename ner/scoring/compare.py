@@ -30,7 +30,7 @@ class Found(TypedDict):
 
 
 def compare(first: Runs, second: Runs, of_relations: bool = False) -> dict[str, Any]:
-    """Compare system A, `first`, with system B, `second`. The difference is B's mean micro F1 less A's."""
+    """Compare system A, `first`, with system B, `second`. The difference is B's mean micro F1 minus A's."""
     _check_same_gold([*first, *second])
     if of_relations:
         _check_same_gold_relations([*first, *second])

@@ -1,4 +1,4 @@
-"""Why the strict score is low: the kind of each error, lenient scores, and recall on entities unseen in training."""
+"""Why the strict score is low: the kind of each error, and lenient scores that forgive one kind."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence

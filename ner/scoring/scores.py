@@ -7,21 +7,20 @@ import difflib
 import shlex
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any, TypedDict
+from typing import NotRequired, TypedDict
 
 import numpy as np
 
 from ner.messages import warn
 from ner.scoring import strict
 from ner.scoring.bootstrap import choose_units, interval, resample_tallies, tally_units
-from ner.scoring.errors import analyse_errors
+from ner.scoring.errors import ErrorAnalysis, analyse_errors
 from ner.scoring.passages import Passage
 from ner.scoring.relations import has_relations, relations_as_spans
 from ner.scoring.strict import CORRECT, F1, GOLD, PREDICTED, RECALL, Scores
 from ner.text.document import Span, collector_paused, is_flat
 from ner.text.tags import spans_to_tags
 
-AVERAGES = {"micro": strict.micro_average, "macro": strict.macro_average, "weighted": strict.weighted_average}
 SHARED_PREFIX = 3  # letters in common that suggest two spellings of one type, as in ORG and ORGANISATION
 
 
@@ -40,38 +39,54 @@ class WordScores(TypedDict):
     macro: Scores
 
 
+class StrictScores(TypedDict):
+    micro: ScoreRow
+    macro: ScoreRow
+    weighted: ScoreRow
+    types: dict[str, ScoreRow]
+    resampled: str  # what the intervals resample, "documents" or "sentences"
+
+
+class RelationScores(StrictScores):
+    boundaries_only: StrictScores  # where the types of the two ends do not count
+    gold_entities: NotRequired[StrictScores]  # of a model that is given the entities
+    unreachable: NotRequired[int]
+
+
+class ScoreReport(StrictScores, ErrorAnalysis):
+    words: WordScores
+    relations: NotRequired[RelationScores]
+
+
 @collector_paused()
-def score_passages(passages: Sequence[Passage]) -> dict[str, Any]:
+def score_passages(passages: Sequence[Passage]) -> ScoreReport:
     """Build the whole report: strict scores, word-level scores, the analysis of errors, and any relations' scores."""
-    report = strict_scores(passages)
-    report["words"] = word_scores(passages)
-    report.update(analyse_errors(passages))
+    report: ScoreReport = {**strict_scores(passages), "words": word_scores(passages), **analyse_errors(passages)}
     if has_relations(passages):
-        report["relations"] = strict_scores(relations_as_spans(passages))
-        report["relations"]["boundaries_only"] = strict_scores(relations_as_spans(passages, typed=False))
+        boundaries_only = strict_scores(relations_as_spans(passages, typed=False))
+        report["relations"] = {**strict_scores(relations_as_spans(passages)), "boundaries_only": boundaries_only}
     return report
 
 
-def strict_scores(passages: Sequence[Passage]) -> dict[str, Any]:
-    """Return a `ScoreRow` for each average, and one for each type under "types"."""
+def strict_scores(passages: Sequence[Passage]) -> StrictScores:
+    """Score each type and each average over the types, with their intervals."""
     unit_name, unit_numbers = choose_units(passages)
     units = tally_units(passages, unit_numbers)
     types = sorted({label for tallies in units for label, _ in tallies})
     counts, resampled = resample_tallies(units, types)  # [types, 3] and [resamples, types, 3]
 
-    report: dict[str, Any] = {}
-    for name, average in AVERAGES.items():
-        report[name] = _score_row(average(counts), average(resampled), counts.sum(axis=0))
-
-    report["types"] = {}
+    micro, macro, weighted = (
+        _score_row(average(counts), average(resampled), counts.sum(axis=0))
+        for average in (strict.micro_average, strict.macro_average, strict.weighted_average)
+    )
+    by_type = {}
     for index, name in enumerate(types):
         # A resample that holds none of a rare type says nothing about that type.
         holds_type = resampled[:, index].any(axis=1)
         scores = strict.precision_recall_f1(counts[index])
         resampled_scores = strict.precision_recall_f1(resampled[holds_type, index])
-        report["types"][name] = _score_row(scores, resampled_scores, counts[index])
-    report["resampled"] = unit_name
-    return report
+        by_type[name] = _score_row(scores, resampled_scores, counts[index])
+    return StrictScores(micro=micro, macro=macro, weighted=weighted, types=by_type, resampled=unit_name)
 
 
 def _score_row(scores: np.ndarray, resampled_scores: np.ndarray, counts: np.ndarray) -> ScoreRow:

@@ -21,9 +21,9 @@ from ner.encoder.windows import Window
 from ner.messages import UserError, import_extra, note
 from ner.report.escaping import for_terminal
 from ner.report.terminal import percent
-from ner.runs.folder import RunFolder
+from ner.runs.folder import Report, RunFolder
 from ner.runs.splits import kept_sets, read_sources
-from ner.runs.task import LoadOptions, Report
+from ner.runs.task import LoadOptions
 from ner.scoring.passages import pooled
 from ner.serving import runtime
 from ner.serving.runtime import ExportedTagger, graph_inputs
@@ -90,7 +90,7 @@ def export(tagger: Tagger, config: dict[str, Any], out: Path, int8: bool, dev: S
     with replacing_folder(out) as folder:
         note("tracing the model")
         _write(tagger, config, folder, _trace(tagger), "fp32")
-        report: Report = {"out": str(out), "weights": "int8" if int8 else "fp32", "sentences": len(sample)}
+        report: dict[str, Any] = {"out": str(out), "weights": "int8" if int8 else "fp32", "sentences": len(sample)}
         report["difference"] = _largest_difference(tagger, _load(folder), sample)
         if not report["difference"] <= LARGEST_DIFFERENCE:
             raise UserError(f"the export's scores differ from the original's by {report['difference']:.2g}")
@@ -204,7 +204,7 @@ def _quiet() -> Iterator[None]:
         logging.disable(logging.NOTSET)
 
 
-def format_export(report: dict[str, Any]) -> str:
+def format_export(report: Report) -> str:
     """Say how closely an export follows its original."""
     checked = f"of {report['sentences']:,} sentences"
     lines = [

@@ -2,20 +2,22 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import NotRequired
 
 from ner.data.corpora import apply_options, unify_types
 from ner.data.source import Corpus, Source
 from ner.messages import UserError, counted, note, warn
 from ner.report.page import write_report
 from ner.report.terminal import format_scores, format_table
+from ner.runs.folder import Report
 from ner.runs.splits import kept_sets, read_sources
-from ner.runs.task import EvaluateRequest, Report
-from ner.scoring.calibration import Judged, confidence_report, judge
-from ner.scoring.familiarity import TrainingText
+from ner.runs.task import EvaluateRequest
+from ner.scoring.calibration import ConfidenceReport, Judged, confidence_report, judge
+from ner.scoring.familiarity import Familiarity, TrainingText
 from ner.scoring.passages import Passage, pair_up
 from ner.scoring.predictions import prediction_lines
 from ner.scoring.relations import undirected
-from ner.scoring.scores import score_passages, warn_of_unknown_types
+from ner.scoring.scores import ScoreReport, score_passages, warn_of_unknown_types
 from ner.scoring.strict import micro_f1
 from ner.tagging.predictor import Predictions, Predictor
 from ner.text.document import Document, in_buffers
@@ -24,6 +26,16 @@ from ner.training.distributed import World
 
 FEWEST_TO_CALIBRATE = 20  # predicted entities in dev
 ENOUGH_TO_CALIBRATE = 200
+
+
+class SetReport(ScoreReport):
+    """Every score of a tagger on one data set. docs/scoring.md describes the keys."""
+
+    name: str
+    unreachable: int
+    skipped_rows: int
+    confidence: ConfidenceReport
+    training: NotRequired[Familiarity]
 
 
 @dataclass
@@ -88,12 +100,17 @@ def f1_of(passages: Sequence[Passage]) -> float:
     return micro_f1([passage.gold for passage in passages], [passage.predicted for passage in passages])
 
 
-def full_report(evaluation: Evaluation, training: TrainingText | None) -> Report:
+def full_report(evaluation: Evaluation, training: TrainingText | None) -> SetReport:
     """Returns every score of a test set. With the `training` text, that includes recall on seen and unseen names."""
     corpus = evaluation.corpus
-    report: Report = {"name": corpus.name} | score_passages(evaluation.passages)
-    report |= {"unreachable": evaluation.unreachable, "skipped_rows": corpus.skipped_rows}
-    report["confidence"] = confidence_report(evaluation.judged, report["micro"]["gold"], evaluation.target_precision)
+    scores = score_passages(evaluation.passages)
+    report: SetReport = {
+        "name": corpus.name,
+        **scores,
+        "unreachable": evaluation.unreachable,
+        "skipped_rows": corpus.skipped_rows,
+        "confidence": confidence_report(evaluation.judged, scores["micro"]["gold"], evaluation.target_precision),
+    }
     if training:
         report["training"] = training.familiarity(evaluation.passages)
         if repeated := report["training"]["sentences_in_train"]:

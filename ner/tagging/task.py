@@ -8,9 +8,9 @@ from ner.config.sections import Config
 from ner.encoder.files import CheckpointFiles
 from ner.report.card import model_card
 from ner.runs.comparison import CompareRequest, System
-from ner.runs.folder import Results
+from ner.runs.folder import Report, Results
 from ner.runs.sweep import Headlines
-from ner.runs.task import EvaluateRequest, Recipe, Report, Task
+from ner.runs.task import EvaluateRequest, Recipe, Task
 from ner.scoring.compare import compare as compare_passages
 from ner.scoring.passages import Passage
 from ner.scoring.predictions import read_passages
@@ -18,7 +18,7 @@ from ner.scoring.relations import has_relations, undirected
 from ner.tagging.checkpoint import load_tagger
 from ner.tagging.decoding.decoder import types_of
 from ner.tagging.evaluate import evaluate_tagger
-from ner.tagging.train import check_config, load_data, summarise, train
+from ner.tagging.train import TaggingResults, check_config, load_data, summarise, train
 
 
 def is_plain(config: Config) -> bool:
@@ -30,10 +30,10 @@ def evaluate(request: EvaluateRequest) -> tuple[list[Report], str]:
     return evaluate_tagger(request, request.loaded or load_tagger(request.files, request.load_options))
 
 
-def headlines(results: Results) -> Headlines:
+def headlines(results: TaggingResults) -> Headlines:
     tests = {name: report["micro"]["f1"] for name, report in results["test"].items()}
     dev = results.get("out_of_fold") or results["dev"]
-    return Headlines(dev and dev["micro"]["f1"], tests)
+    return Headlines(dev["micro"]["f1"] if dev else None, tests)
 
 
 def card(results: Results, files: CheckpointFiles) -> str:
@@ -50,7 +50,7 @@ def compare(request: CompareRequest) -> list[Report]:
         passages = read_passages(replace(request.options, path=str(system.file_for(test_set))), gold)
         return undirected(passages, request.symmetric, check=True)
 
-    comparisons = []
+    comparisons: list[Report] = []
     for test_set in request.test_sets:
         a = [read(system, test_set) for system in request.a]
         b = [read(system, test_set) for system in request.b]

@@ -1,8 +1,9 @@
 """The plain tagging recipe: fine-tune an encoder with a head on labelled sentences, then score each test set once."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import asdict, replace
 from functools import partial
+from typing import Any, NotRequired
 
 import torch
 from torch import nn
@@ -10,29 +11,48 @@ from torch import nn
 from ner import schema
 from ner.config.loading import refuse_keys
 from ner.config.sections import AugmentConfig, Config
+from ner.data.source import Corpus, Source
 from ner.messages import counted, note, warn
 from ner.report.terminal import f1_with_interval, format_scores
-from ner.runs.folder import Results
+from ner.runs.folder import Report, Results
 from ner.runs.run import Run
 from ner.runs.splits import Splits, load_splits
 from ner.runs.task import LoadOptions
-from ner.scoring.scores import warn_of_unknown_types
+from ner.scoring.calibration import Calibration, Judged, fit_calibration
+from ner.scoring.familiarity import TrainingText
+from ner.scoring.passages import pooled
+from ner.scoring.scores import strict_scores, warn_of_unknown_types
 from ner.tagging.augment import Augmenter
 from ner.tagging.checkpoint import load_tagger, save_tagger, start_tagger
 from ner.tagging.decoding.scheme import labels_for
-from ner.tagging.evaluate import warn_if_no_context, warn_of_unknown_gold
+from ner.tagging.evaluate import (
+    FEWEST_TO_CALIBRATE,
+    Evaluation,
+    MakeReport,
+    f1_of,
+    full_report,
+    note_of_calibration,
+    run_tagger,
+    warn_if_no_context,
+    warn_of_unknown_gold,
+)
 from ner.tagging.examples import count_long_sentences
 from ner.tagging.heads import head_named, unread_keys, with_head_defaults
 from ner.tagging.predictor import WordRules
 from ner.tagging.tagger import Tagger
-from ner.tagging.validation import score_test_sets, validator
 from ner.text.compounds import keeps_compounds
 from ner.text.document import Document
 from ner.text.span_limits import FLAT, MUCH_OVERLAP, count_overlapping
 from ner.text.units import describe_units, learn_units
+from ner.training.loop import Validation
 from ner.training.state import Progress
 
 FEW_DEV_ENTITIES = 100  # with fewer, the interval of an F1 near 70 is over 15 points wide
+
+
+class TaggingResults(Results):
+    train_sentences: int
+    out_of_fold: NotRequired[Report]  # with `data.folds`, the scores of the folds' pooled predictions
 
 
 def check_config(config: Config) -> Config:
@@ -69,7 +89,7 @@ def fit_tagger(
     )
 
 
-def final_scores(run: Run, splits: Splits, progress: Progress) -> Results:
+def final_scores(run: Run, splits: Splits, progress: Progress) -> dict[str, Any]:
     """Scores the test sets with the best checkpoint, as it is on disk."""
     best = load_tagger(run.best_checkpoint(), LoadOptions.on(run.hardware))
     sentences = sum(len(document.sentences) for document in splits.train)
@@ -131,6 +151,64 @@ def describe_limits(tagger: Tagger, documents: Sequence[Document]) -> None:
     elif (overlapping := count_overlapping(documents)) > MUCH_OVERLAP * sum(len(item.spans) for item in documents):
         entities = counted(overlapping, "training entity lies", "training entities lie")
         warn(f"{entities} inside others, where this head cannot learn them; use tagging.head: spans")
+
+
+def validator(run: Run, tagger: Tagger, splits: Splits) -> Callable[[], Validation] | None:
+    """Returns the function that the loop calls at each evaluation, or None for a run without a dev set."""
+    if splits.dev:
+        return partial(validate, run, tagger, splits.dev, splits.train)
+    if not run.record.get("is_reread"):  # such a run may have lost its dev set
+        refuse_keys(run.config, ("train.patience", "train.score_train"), "a run that has no dev set")
+    return None
+
+
+def validate(run: Run, tagger: Tagger, dev: Sequence[Corpus], train: list[Document]) -> Validation:
+    """Scores the dev sets, pooled, and calibrates the tagger on them. `train.score_train` adds the training set."""
+    tagger.calibration = Calibration()
+    evaluations = [run_tagger(tagger, corpus, run.world, with_loss=True) for corpus in dev]
+    tagger.calibration = calibration_on(evaluations)
+    report = strict_scores(pooled([evaluation.passages for evaluation in evaluations]))
+    figures = dev_figures(evaluations, report)
+    if run.config.train.score_train and train:
+        figures["train_f1"] = f1_of(run_tagger(tagger, as_corpus(train), run.world).passages)
+    return Validation(figures["dev_f1"], figures, report)
+
+
+def calibration_on(evaluations: Sequence[Evaluation]) -> Calibration:
+    """Fits a calibration to a tagger's raw probabilities. A teacher's labels are no gold, and are passed over."""
+    judged = [entity for evaluation in evaluations if evaluation.corpus.labelled for entity in evaluation.judged]
+    return calibration_from(judged)
+
+
+def calibration_from(judged: Sequence[Judged]) -> Calibration:
+    return fit_calibration(judged) if len(judged) >= FEWEST_TO_CALIBRATE else Calibration()
+
+
+def dev_figures(evaluations: Sequence[Evaluation], report: Report) -> dict[str, float]:
+    """Returns the line of metrics.jsonl for an evaluation."""
+    loss_sum = sum(evaluation.loss_sum for evaluation in evaluations)
+    loss_count = sum(evaluation.loss_count for evaluation in evaluations)
+    scores = {f"dev_{key}": report["micro"][key] for key in ("precision", "recall", "f1")}
+    return {"dev_loss": loss_sum / max(loss_count, 1)} | scores
+
+
+def as_corpus(train: list[Document]) -> Corpus:
+    return Corpus(Source("train"), "train", "train", documents=train)
+
+
+def score_test_sets(
+    run: Run, tagger: Tagger, splits: Splits, step: int, make_report: MakeReport = full_report
+) -> dict[str, Report]:
+    """Scores each test set with the tagger of this `step`, and keeps its predictions in the run folder."""
+    training = TrainingText.of(splits.train)
+    note_of_calibration(tagger)
+    reports = {}
+    for corpus in splits.test:
+        note(f"scoring {corpus.where} with the checkpoint of step {step}")
+        evaluation = run_tagger(tagger, corpus, run.world)
+        run.write_predictions(f"{corpus.name}.jsonl", evaluation.as_lines())
+        reports[corpus.name] = make_report(evaluation, training)
+    return reports
 
 
 def summarise(results: Results) -> str:

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -28,7 +28,7 @@ INITIAL_LOSS_SCALE = 2.0**8
 class Validation(NamedTuple):
     score: float  # higher is better; it chooses the best model
     figures: dict[str, float]  # for the log
-    report: dict[str, Any]  # kept for the best model
+    report: Mapping[str, Any]  # kept for the best model
 
 
 @explained_out_of_memory()

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -25,12 +26,12 @@ class Progress:
     evaluated_step: int = 0
     best_step: int = 0
     best_score: float | None = None
-    best_report: dict[str, Any] | None = None
+    best_report: Mapping[str, Any] | None = None
     evaluations_since_best: int = 0
     log_size: int = 0  # bytes of metrics.jsonl that belong to the steps so far
     overflows: int = 0  # steps whose update was skipped in fp16
 
-    def add_evaluation(self, score: float, report: dict[str, Any]) -> bool:
+    def add_evaluation(self, score: float, report: Mapping[str, Any]) -> bool:
         """Records this step's dev score, and tells whether the model is now the best.
 
         A tie goes to the later model: on a small dev set, an early zero would otherwise never be beaten. A score

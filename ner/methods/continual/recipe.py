@@ -12,7 +12,7 @@ from ner.encoder.files import CheckpointFiles
 from ner.encoder.pretrained import load_pretrained
 from ner.messages import UserError, note, warn
 from ner.methods.continual.data import StageData, annotated_types, apart_from, load_stages, stage_of_run
-from ner.methods.continual.scores import UNION, Scorer, matrix_table, summarise_stages
+from ner.methods.continual.scores import UNION, ContinualResults, Scorer, matrix_table, summarise_stages
 from ner.methods.continual.stage import (
     begin,
     consolidate,
@@ -279,7 +279,8 @@ def _finish_run(run: Run, plan: Plan, state: ContinualState, scorer: Scorer) -> 
     return run.finish(progress, {"test": reports} | summarise_stages(state.stages, [test.name for test in state.tests]))
 
 
-def summarise(results: Results) -> str:
+def summarise(results: ContinualResults) -> str:
+    assert results["dev"]
     tables = [format_scores(results["test"][UNION], confusion=False), format_table(matrix_table(results))]
     return "\n".join([*tables, f"F1 on the union of the dev sets {f1_with_interval(results['dev'])}"])
 

@@ -19,6 +19,16 @@ from ner.training.distributed import World
 UNION = "union"  # the name of all test sets together
 
 
+class ContinualResults(Results):
+    tasks: list[str]
+    matrix: list[list[float | None]]  # the F1 after each stage on each task
+    average: float
+    forgetting: float | None
+    backward_transfer: float | None
+    average_over_stages: float
+    stages: list[dict[str, Any]]
+
+
 class Scorer:
     """Evaluates one tagger on many sets. They often share their text and differ in types, so a text is tagged once."""
 
@@ -89,8 +99,8 @@ def summarise_matrix(matrix: Sequence[Sequence[float | None]], learnt_at: Sequen
 
     `learnt_at` gives the row in which each task was trained on. A score is None where its task was not known yet.
 
-    Forgetting (Chaudhry et al. 2018) is a task's best earlier score less its final one. Backward transfer (Lopez-Paz
-    and Ranzato 2017) is its final score less its first. Both are means over the tasks that were learnt before the last
+    Forgetting (Chaudhry et al. 2018) is a task's best earlier score minus its final one. Backward transfer (Lopez-Paz
+    and Ranzato 2017) is its final score minus its first. Both are means over the tasks that were learnt before the last
     stage, and None if there is no such task.
     """
     final_scores = []
@@ -109,13 +119,15 @@ def summarise_matrix(matrix: Sequence[Sequence[float | None]], learnt_at: Sequen
     }
 
 
-def matrix_table(results: Results) -> Table:
+def matrix_table(results: ContinualResults) -> Table:
     """Returns a row for each stage: the F1 on each task, then on the union of the tasks learnt so far."""
     rows = [["after stage", *results["tasks"], "union: micro", "macro", "weighted"]]
     for stage, task_scores in zip(results["stages"], results["matrix"], strict=True):
         on_tasks = ["-" if score is None else percent(score) for score in task_scores]
         on_union = [percent(stage["union"][name]["f1"]) for name in AVERAGES]
         rows.append([stage["name"], *on_tasks, *on_union])
-    keys = ("average", "forgetting", "backward_transfer", "average_over_stages")
-    remark = ", ".join(f"{key.replace('_', ' ')} {percent(results[key])}" for key in keys if results[key] is not None)
+    figures = {key: results[key] for key in ("average", "forgetting", "backward_transfer", "average_over_stages")}
+    remark = ", ".join(
+        f"{key.replace('_', ' ')} {percent(value)}" for key, value in figures.items() if value is not None
+    )
     return Table("strict micro F1 on each task's test set, and on the union of the tasks learnt so far", rows, remark)

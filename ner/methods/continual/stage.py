@@ -26,8 +26,7 @@ from ner.tagging.checkpoint import load_tagger, save_tagger, start_tagger
 from ner.tagging.decoding.scheme import labels_for
 from ner.tagging.heads import head_named, unread_keys
 from ner.tagging.tagger import Tagger
-from ner.tagging.train import check_config, describe, learn_word_rules, types_in
-from ner.tagging.validation import validate
+from ner.tagging.train import check_config, describe, learn_word_rules, types_in, validate
 from ner.text.document import Document, by_sentence, in_buffers
 from ner.text.units import learn_units
 from ner.training.batches import derived_seed

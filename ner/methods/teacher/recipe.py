@@ -25,8 +25,7 @@ from ner.tagging import train as plain
 from ner.tagging.checkpoint import load_tagger, save_tagger
 from ner.tagging.predictor import WordRules
 from ner.tagging.tagger import Tagger
-from ner.tagging.train import final_scores, new_tagger, types_in
-from ner.tagging.validation import validator
+from ner.tagging.train import final_scores, new_tagger, types_in, validator
 from ner.tensorfile import TensorFile, write_tensors
 from ner.text.compounds import keeps_compounds
 from ner.text.document import Document, in_buffers, sentence_key

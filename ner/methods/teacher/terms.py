@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from ner.config.loading import refuse_keys
@@ -21,12 +22,12 @@ from ner.runs.run import Run
 from ner.runs.splits import Splits
 from ner.runs.task import Recipe
 from ner.scoring.passages import pair_up
-from ner.scoring.scores import strict_scores
+from ner.scoring.scores import StrictScores, strict_scores
 from ner.tagging import train as plain
-from ner.tagging.decoding.scheme import TagScheme
 from ner.tagging.examples import Gold
 from ner.tagging.heads import head_named
-from ner.tagging.model import TaggingBatch, TaggingModel
+from ner.tagging.heads.crf import FORBIDDEN
+from ner.tagging.model import TaggingModel
 from ner.tagging.train import final_scores, fit_tagger, new_tagger, types_in
 from ner.text.compounds import keeps_compounds
 
@@ -34,6 +35,10 @@ from ner.text.compounds import keeps_compounds
 @dataclass(kw_only=True)
 class TermSplits(Splits):
     terms: TermList
+
+
+class TermResults(Results):
+    matching: dict[str, StrictScores]  # of the list alone, by test set
 
 
 def check_config(config: Config) -> Config:
@@ -80,13 +85,13 @@ def train(run: Run, splits: TermSplits) -> Results:
     return run.finish(progress, final_scores(run, splits, progress) | {"matching": matching})
 
 
-def _matching_scores(terms: TermList, corpus: Corpus) -> dict:
+def _matching_scores(terms: TermList, corpus: Corpus) -> StrictScores:
     """Scores the list alone, which is what the model has to beat."""
     return strict_scores(pair_up(corpus.documents, list(map(terms.label, corpus.documents)), corpus.source))
 
 
 class TermModel(TaggingModel):
-    """A view of a tagging model whose loss knows that the list finds only a share of the entities.
+    """A view of a tagging model that predicts what the list would say, and is trained on that by the head's own loss.
 
     An unmatched word is either outside, or in an entity that the list missed. Its likelihood is therefore
     P(O) + (1 - coverage) P(entity), as in Elkan and Noto 2008. A word that the model firmly takes for an entity
@@ -95,30 +100,26 @@ class TermModel(TaggingModel):
 
     def __init__(self, model: TaggingModel, listed_types: Collection[str], coverage: float) -> None:
         super().__init__(model.encoder, model.head_transform, model.head)
-        self.scheme = TagScheme(model.head.labels)
-        self.coverage = coverage
-        self.if_unmatched = np.array([1 - coverage if name in listed_types else 1 for name in self.scheme.types])
+        index_of = {label: index for index, label in enumerate(model.head.labels)}
+        chances = torch.zeros(len(index_of), len(index_of))  # [the true tag, the list's tag]; each row sums to 1
+        chances[:, index_of["O"]] = 1
+        for name in listed_types:
+            begin, inside = index_of[f"B-{name}"], index_of[f"I-{name}"]
+            chances[[begin, inside], index_of["O"]] = 1 - coverage
+            chances[begin, begin] = coverage
+            chances[inside, inside] = coverage**2
+            chances[inside, begin] = coverage * (1 - coverage)  # a match may be the end of a longer name
+        self.log_chances = chances.log().clamp(min=FORBIDDEN).to(next(model.parameters()).device)
 
-    def forward(self, batch: TaggingBatch) -> tuple[Tensor, int]:
-        scores = self.output(batch).scores
-        weights = to_device(self.tag_weights(batch.gold), scores.device)
-        return -(scores + weights.log()).logsumexp(dim=-1).sum(), len(scores)
-
-    def tag_weights(self, batch: Sequence[Gold]) -> np.ndarray:
-        """Returns [positions, labels]: the chance of seeing each position's label, if its true tag were this one."""
-        weights = self.scheme.allowed_tags(batch).astype(np.float32)
-        start = 0
-        for gold in batch:
-            if not gold.annotated:
-                rows = weights[start : start + gold.length]
-                rows[rows[:, self.scheme.index_of["O"]] > 0] = self.if_unmatched
-                for span in gold.spans:  # a match may be the end of a longer name
-                    rows[span.start, self.scheme.index_of[f"I-{span.label}"]] = 1 - self.coverage
-            start += gold.length
-        return weights
+    def loss(self, scores: Tensor, batch: Sequence[Gold]) -> tuple[Tensor, int]:
+        # A sentence that is annotated for no type has only the list's labels.
+        is_matched = np.repeat([not gold.annotated for gold in batch], [gold.length for gold in batch])
+        as_listed = (scores.log_softmax(dim=-1)[:, :, None] + self.log_chances).logsumexp(dim=1)
+        scores = torch.where(to_device(is_matched, scores.device)[:, None], as_listed, scores)
+        return self.head.loss(scores, [gold._replace(annotated=gold.annotated or None) for gold in batch])
 
 
-def summarise(results: Results) -> str:
+def summarise(results: TermResults) -> str:
     matching = results["matching"].items()
     verdicts = [f"on {name} the term list alone has F1 {f1_with_interval(report)}" for name, report in matching]
     return "; ".join([plain.summarise(results), *verdicts])

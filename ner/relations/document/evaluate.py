@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from ner.data.corpora import copy_for_relabelling, relabel
 from ner.data.source import Corpus, Source
@@ -9,16 +10,16 @@ from ner.relations.document.extractor import FactExtractor
 from ner.relations.document.features import is_within_reach
 from ner.relations.document.scores import score_facts, scores_by_document, strict_facts
 from ner.relations.evaluate import THRESHOLDS
+from ner.runs.folder import Report
 from ner.runs.run import Run
 from ner.runs.splits import Splits
-from ner.runs.task import Report
 from ner.scoring.calibration import Calibration
 from ner.scoring.familiarity import TrainingText
 from ner.scoring.passages import pooled
 from ner.scoring.scores import strict_scores
 from ner.scoring.strict import micro_f1
 from ner.tagging.evaluate import Evaluation, full_report, run_tagger
-from ner.tagging.validation import calibration_on, dev_figures
+from ner.tagging.train import calibration_on, dev_figures
 from ner.text.document import Document
 from ner.text.groups import with_facts
 from ner.training.distributed import World
@@ -53,7 +54,7 @@ def facts_report(
     extractor: FactExtractor, world: World, evaluation: Evaluation, training: TrainingText | None
 ) -> Report:
     """Returns a tagger's report, plus the scores of the facts if the gold has any."""
-    report = full_report(evaluation, training)
+    report: dict[str, Any] = dict(full_report(evaluation, training))
     gold = _gold(extractor, evaluation.corpus)
     if any(document.facts or document.linked for document in gold):
         given_gold = world.map(extractor.link_gold, gold)

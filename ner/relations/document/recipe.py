@@ -18,8 +18,7 @@ from ner.runs.folder import Results
 from ner.runs.run import Run
 from ner.runs.splits import Splits, documents_of, load_splits
 from ner.runs.task import LoadOptions
-from ner.tagging.train import new_tagger, types_in
-from ner.tagging.validation import score_test_sets
+from ner.tagging.train import new_tagger, score_test_sets, types_in
 from ner.text.document import Document, Fact
 from ner.text.groups import type_of, with_facts
 

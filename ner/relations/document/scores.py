@@ -35,7 +35,7 @@ def scores_by_document(pairs: Iterable[tuple[Sequence[Any], Sequence[Any]]]) -> 
         Passage(number, Sentence([]), None, list(gold), list(predicted))
         for number, (gold, predicted) in enumerate(pairs)
     ]
-    return strict_scores(passages) | {"resampled": "documents"}
+    return {**strict_scores(passages), "resampled": "documents"}
 
 
 def score_facts(
