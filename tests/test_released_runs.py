@@ -9,7 +9,8 @@ from released.own_model import fit_curve
 
 import ner
 
-OLDER = ["words", "spans", "teacher", "continual", "relations", "ordering"]
+REREAD = ["words", "spans", "teacher", "continual", "relations"]  # today's readers give their data other words
+OLDER = [*REREAD, "ordering"]
 NEWER = ["crf", "spans", "context", "folds", "terms", "teacher", "continual", "relations", "facts", "ordering"]
 
 
@@ -47,23 +48,48 @@ def assert_holds(found, expected, tolerance=1e-4):
 def test_a_finished_run_scores_and_predicts_as_it_did(release, kind, stored, cli):
     flags = ["--ckpt", "finished", "--json", "--precision", "fp32"]
     evaluated = cli("evaluate", *flags)
+    if "no longer reads as it did" in evaluated.err:  # then nothing shows which names it was trained on
+        assert (release, kind in REREAD) == ("217c0db", True)
+        for report in stored["evaluate"]:
+            report.pop("training", None)
     assert_holds(json_lines(evaluated.out), stored["evaluate"])
     assert "has changed" not in evaluated.err
     command = ["order", "notebooks"] if kind == "ordering" else ["predict", "texts.txt"]
     for record in stored["predict"] if release == "217c0db" else []:
         for entity in record.get("entities", []):
             del entity["score"]  # that release gave the mean over the entity's tags, and not the entity's own chance
-    assert_holds(json_lines(cli(*command, *flags).out), stored["predict"])
+    predicted = json_lines(cli(*command, *flags).out)
+    # The later texts hold "Inc." and "MFG.", which that release split in another way.
+    same_words = slice(1 if release == "217c0db" and kind != "ordering" else None)
+    assert len(predicted) == len(stored["predict"])
+    assert_holds(predicted[same_words], stored["predict"][same_words])
     assert "already finished" in cli("train", "--config", "config.json", "--out", "finished", "--resume").err
     assert json_lines(cli("compare", "finished", "finished", "--json").out)[0]["difference"] == 0
 
 
-@archives(OLDER, NEWER)
+@archives(["ordering"], NEWER)
 def test_an_interrupted_run_goes_on_as_the_unbroken_one_did(kind, stored, cli, tmp_path):
     said = cli("train", "--config", "config.json", "--out", "interrupted", "--resume").err
     assert "resumed at step 50" in said
-    assert losses(tmp_path / "interrupted") == pytest.approx(losses(tmp_path / "finished"), rel=0.02, abs=2e-3)
+    # A term list's loss has gained a constant, which leaves its gradients as they were.
+    key = "grad_norm" if kind == "terms" else "train_loss"
+    logs = (json_lines((tmp_path / run / "metrics.jsonl").read_text()) for run in ("interrupted", "finished"))
+    found, expected = ([line[key] for line in log if key in line] for log in logs)
+    assert found == pytest.approx(expected, rel=0.02, abs=2e-3)
     assert "has changed" not in cli("evaluate", "--ckpt", "interrupted").err
+
+
+@archives(REREAD)
+def test_an_interrupted_run_whose_data_reads_differently_goes_on_and_says_so(kind, stored, cli, tmp_path):
+    said = cli("train", "--config", "config.json", "--out", "interrupted", "--resume").err
+    assert "reads the run's data differently" in said
+    assert ("a stage, is done again" if kind == "continual" else "resumed at step 50") in said
+    assert losses(tmp_path / "interrupted")[:5] == pytest.approx(losses(tmp_path / "finished")[:5])
+    results = json.loads((tmp_path / "interrupted/results.json").read_text())
+    assert results["steps"] == json.loads((tmp_path / "finished/results.json").read_text())["steps"]
+    if "the held-out test set of" in said:  # it may have trained on what today's reading would hold out
+        assert "held-out" not in results["test"]
+    assert ner.load("interrupted").predict("Ada left Oslo today.")["entities"]
 
 
 @archives(["words", "spans", "continual"], ["crf", "spans", "context", "continual"])

@@ -12,6 +12,7 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 import ner
+from ner import migrations
 from ner.data.holdout import identities
 from ner.messages import UserError
 from ner.methods.continual.scores import summarise_stages
@@ -20,10 +21,11 @@ from ner.ordering.clues import clues_of
 from ner.ordering.notebook import parse_notebook
 from ner.ordering.orderer import Encoded
 from ner.runs.folder import RunFolder
+from ner.runs.resuming import check_unchanged
 from ner.runs.splits import Splits
 from ner.tagging.predictor import WordRules
 from ner.text.document import Document, Sentence, Span
-from ner.training.state import Progress, renamed_since_format_1
+from ner.training.state import Progress
 
 
 def test_checkpoint(checkpoint, tmp_path):
@@ -54,7 +56,7 @@ def test_the_names_of_format_1_are_those_of_today():
         "head.norm.weight",
         "weight/pairs.classifier.bias",
     ]
-    assert list(map(renamed_since_format_1, old)) == [
+    assert [migrations.weight_name(name, 1) for name in old] == [
         "weight/head.classifier.bias",
         "step/tagging.head_transform.dense.weight",
         "head_transform.norm.weight",
@@ -70,7 +72,7 @@ def test_run_record_and_data_fingerprint(tmp_path):
     )
     run, splits = RunFolder(tmp_path), Splits([Document([Sentence(["José", "sang"], [Span(0, 1, "PER")])])], [], [], [])
     assert run.config().data.train[0].drop == ("MISC",) and splits.fingerprints()["train"] == data["train"]
-    run.check_unchanged(run.config(), splits.fingerprints())
+    check_unchanged(run, run.config(), splits)
 
 
 def test_training_state(trained):
@@ -84,8 +86,9 @@ def test_training_state(trained):
     ]
     weights = [f"{module}.{kind}" for module in modules for kind in ("weight", "bias")]
     weights += [f"encoder.embeddings.{table}.weight" for table in ("words", "positions", "token_types")]
-    assert names == {f"{part}/{name}" for part in ("weight", "step", "exp_avg", "exp_avg_sq") for name in weights}
-    assert (header["format"], header["frozen_checksum"]) == (2, 0)
+    moments = {f"optimizer/state/{name}/{part}" for part in ("step", "exp_avg", "exp_avg_sq") for name in weights}
+    assert names == moments | {f"weight/{name}" for name in weights}
+    assert (header["format"], header["frozen_checksum"]) == (3, 0)
     progress = {"step": 4, "tokens": 90, "seconds": 1.5, "evaluated_step": 2, "best_step": 2, "best_score": 0.5}
     assert Progress(**progress, best_report={}, evaluations_since_best=0, log_size=120).step == 4
 

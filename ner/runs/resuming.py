@@ -85,7 +85,7 @@ def go_on(run: RunFolder, config: Config, data: D, world: World) -> tuple[D, Run
     def tidy() -> RunRecord:
         run.delete_scratch_folders()
         if changed:
-            warn(f"this release reads the run's {' and '.join(changed)} data differently; the run goes on with that")
+            warn(f"this release reads the run's data differently ({', '.join(changed)}); the run goes on with that")
             if run.own_files(record["derived"]):
                 note("what it had worked out from the earlier reading, such as folds or a stage, is done again")
                 run.delete(record["derived"])

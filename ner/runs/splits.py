@@ -194,20 +194,17 @@ def _recovered_sets(run: RunFolder, splits: Splits | None) -> KeptSets:
     is_unedited = bool(splits and has_same_files(run, splits.read))
     splits = splits or Splits([], [], [], read=[])
     sets = {"dev": splits.dev, "test": splits.test}
-    training = splits.train
     for role, corpora in sets.items():
         if is_same_data(run, role, documents_of(corpora)):
             continue
-        training = training + documents_of(list(filter(is_drawn, corpora)))
-        if role == "test" and run.results.exists():
+        sets[role] = [corpus for corpus in corpora if is_unedited and not is_drawn(corpus)]
+        if run.results.exists() and role == "test":
+            note(f"the test data of {run.path} no longer reads as it did, so the gold in its predictions is used")
             sets[role] = migrations.scored_sets(run.prediction_files(), run.config().data)
-        else:
-            sets[role] = [corpus for corpus in corpora if is_unedited and not is_drawn(corpus)]
-            for corpus in corpora if is_unedited else []:
-                if is_drawn(corpus):
-                    warn(f"{corpus.where} of {run.path} cannot be drawn again as it was, so it is not scored")
+        elif not run.results.exists() and is_unedited and any(map(is_drawn, corpora)):
+            warn(f"the held-out {role} set of {run.path} cannot be drawn again as it was, so it is not scored")
     if is_same_data(run, "train", splits.train):
         return KeptSets(sets["dev"], sets["test"], TrainingText.of(splits.train))
-    # Without proof of what was trained on, all that may have been counts.
-    training = without_texts(training, documents_of(list(filter(is_drawn, [*sets["dev"], *sets["test"]]))))
-    return KeptSets(sets["dev"], sets["test"], TrainingText.of(training) if is_unedited else None)
+    if run.results.exists():
+        note(f"the training data of {run.path} no longer reads as it did, so it is not known which names were seen")
+    return KeptSets(sets["dev"], sets["test"])

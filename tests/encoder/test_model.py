@@ -280,7 +280,7 @@ def test_starting_from_a_tagger_keeps_rows_by_name(checkpoint, capsys):
     assert torch.equal(new.weight[[4, 1, 0]], old[[0, 3, 4]])
     assert not torch.equal(new.weight[3], old[1])
     said = capsys.readouterr().err
-    assert "kept the rows" in said and "new rows: I-DRUG, B-DRUG" in said and "has no B-LOC, I-LOC" in said
+    assert "kept classifier.*" in said and "new labels: I-DRUG, B-DRUG" in said and "has no B-LOC, I-LOC" in said
 
 
 @pytest.mark.parametrize("family", TOKENIZER_OF)
@@ -297,3 +297,20 @@ def test_a_saved_tagger_works_in_the_transformers_pipeline(checkpoint, family, t
     assert len(theirs) == len(example.windows[0].ids) - 2
     assert [each["entity"] for each in firsts] == [LABELS[label] for label in ours.argmax(1)]
     assert [each["score"] for each in firsts] == pytest.approx(torch.tensor(ours).exp().amax(1).tolist(), abs=1e-5)
+
+
+def with_more_weights(tagger, folder, **weights):
+    shutil.copytree(tagger, folder)
+    save_file(load_file(folder / "model.safetensors") | weights, folder / "model.safetensors")
+    return folder
+
+
+def test_a_tagger_from_elsewhere_never_loses_its_crf_or_lstm_in_silence(checkpoint, tmp_path, capsys):
+    tagger = checkpoint("bert", LABELS)
+    ner.load(with_more_weights(tagger, tmp_path / "crf", **{"crf.transitions": torch.zeros(5, 5)}))
+    assert "does not read: crf.*" in capsys.readouterr().err
+    recurrent = with_more_weights(tagger, tmp_path / "lstm", **{"lstm.weight_hh_l0": torch.zeros(64, 16)})
+    with pytest.raises(ValueError, match=r"lstm.\*. Without them its tags would be wrong"):
+        ner.load(recurrent)
+    started(recurrent, LABELS)
+    assert "no place for lstm.*" in capsys.readouterr().err

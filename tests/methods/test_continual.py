@@ -20,7 +20,8 @@ from ner.methods.continual.ewc import Penalty, add_fishers, estimate_fisher
 from ner.methods.continual.replay import choose_memory
 from ner.methods.continual.scores import summarise_matrix
 from ner.methods.continual.state import ContinualState, load_state
-from ner.methods.teacher.student import Student, make_soft_targets
+from ner.methods.teacher.soft_tags import make_soft_targets
+from ner.methods.teacher.student import Student
 from ner.runs.folder import RunFolder
 from ner.tagging.model import collate
 from ner.text.document import Document, Sentence, Span
@@ -113,9 +114,8 @@ def test_an_unannotated_type_is_not_taught_as_outside(trained):
     tagger.model.head.classifier = nn.Identity()
 
     def loss(*tags):
-        return tagger.model.head.loss(30.0 * torch.eye(7)[[tagger.labels.index(tag) for tag in tags]], batch.gold)[
-            0
-        ].item()
+        logits = 30.0 * torch.eye(7)[[tagger.labels.index(tag) for tag in tags]]
+        return tagger.model.head.loss(logits.log_softmax(dim=-1), batch.gold)[0].item()
 
     assert loss("B-PER", "O") == loss("B-PER", "B-LOC") == pytest.approx(0, abs=1e-6)
     assert loss("B-PER", "B-ORG") > 20 and loss("B-LOC", "O") > 20
@@ -131,7 +131,7 @@ def test_distillation_leaves_room_for_a_new_type(trained):
 
     def loss(first):
         rows = [[given.get(label, 1e-9) for label in tagger.labels] for given in (first, {"B-PER": 1})]
-        return student.divergence(torch.tensor(rows).log(), taught).item()
+        return student.head.soft_loss(torch.tensor(rows).log(), taught, 1.0)[0].item()
 
     assert loss({"O": 0.2, "B-LOC": 0.8}) == pytest.approx(0, abs=1e-5)
     assert loss({"O": 0.1, "B-ORG": 0.1, "B-LOC": 0.8}) == pytest.approx(0, abs=1e-5)
@@ -240,6 +240,13 @@ def test_continuing_later_equals_one_run_and_needs_no_old_data(staged, checkpoin
 
     for name in ("memory.json", "sets.json"):
         (moved / "stages/2" / name).unlink()
+    with pytest.raises(ValueError, match="replay needs .*memory.json; restore it"):
+        ner.train(later, tmp_path / "without")
+    (moved / "stages/2/fisher.safetensors").unlink()
+    later["continual"]["replay"] = 0
+    with pytest.raises(ValueError, match="EWC needs .*fisher.safetensors; restore it"):
+        ner.train(later, tmp_path / "without")
+    later["continual"]["ewc"] = 0
     assert ner.train(later, tmp_path / "without")["tasks"] == ["ORG"]
 
 

@@ -9,7 +9,7 @@ from helpers import TINY_TRAINING, at_step, losses, torchrun, words_of
 
 import ner
 from ner.messages import UserError
-from ner.methods.teacher.student import make_soft_targets
+from ner.methods.teacher.soft_tags import make_soft_targets
 
 OURS = ["O", "B-PER", "I-PER"]
 

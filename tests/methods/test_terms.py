@@ -71,8 +71,8 @@ def test_an_unmatched_word_is_not_trusted_to_be_outside(checkpoint):
     batch = tagger.collate(tagger.examples(documents))
     with torch.no_grad():
         loss, count = TermModel(tagger.model, {"LOC"}, coverage=0.6).eval()(batch)
-        first, second = tagger.model.head(tagger.model.encoder(batch.tokens, batch.label_positions)).exp()[:2].tolist()
-    matched = (first[0] + 0.4 * (first[1] + first[2]) + first[3] + first[4]) * (second[1] + 0.4 * second[2])
+        first, second = tagger.model.output(batch).scores.exp()[:2].tolist()
+    matched = (first[0] + 0.4 * (first[1] + first[2]) + first[3] + first[4]) * 0.6 * (second[1] + 0.4 * second[2])
     assert count == 4 and float(loss) == pytest.approx(-math.log(matched * first[0] * second[1]), rel=1e-4)
 
 

@@ -13,6 +13,7 @@ from ner.relations.document.features import candidate_pairs
 from ner.relations.document.model import adaptive_threshold_loss
 from ner.relations.document.scores import score_facts
 from ner.relations.pairs import Schema
+from ner.scoring.familiarity import TrainingText
 from ner.text.document import Fact, Mention, Span
 from ner.text.groups import with_facts
 
@@ -102,7 +103,7 @@ def test_each_score_of_facts_counts_what_it_says(write):
     gold, seen = ner.read([record("Ada King", "Oslo", "Rome"), record("Ada King", "Oslo", "Lima")])
     apart = replace(gold, groups=[gold.groups[0][:1], *gold.groups[1:], gold.groups[0][1:]])
     given = replace(gold, facts=[Fact(0, 1, "P19"), Fact(2, 0, "P20"), Fact(1, 2, "P20")])
-    report = score_facts([gold], [apart], [given], [seen], symmetric=["P20"])
+    report = score_facts([gold], [apart], [given], TrainingText.of([seen]), symmetric=["P20"])
 
     def counts(scores):
         return [scores["micro"][key] for key in ("correct", "predicted", "gold")]

@@ -7,8 +7,10 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 
 import pytest
+import torch
 import yaml
 from helpers import TINY_TRAINING, at_step, json_lines
 from safetensors.torch import load_file, save_file
@@ -124,3 +126,14 @@ def test_resuming_refuses_changed_frozen_weights(checkpoint, config, cli, tmp_pa
         {name: 2 * t for name, t in load_file(checkpoint() / "model.safetensors").items()}, folder / "model.safetensors"
     )
     assert "frozen weights have changed" in cli(*command, "--out", tmp_path / "run", status=2).err
+
+
+@pytest.mark.parametrize("optimizer", [partial(torch.optim.SGD, momentum=0.9), torch.optim.Adagrad, torch.optim.NAdam])
+def test_any_optimiser_resumes_with_all_that_it_holds(optimizer, config, cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.optim, "AdamW", lambda groups, fused: optimizer(groups))
+    command = ["train", "--config", config(), "--resume", "--out"]
+    cli(*command, tmp_path / "whole")
+    at_step(monkeypatch, 3, lambda: signal.raise_signal(signal.SIGTERM))
+    cli(*command, tmp_path / "broken", status=128 + signal.SIGTERM)
+    cli(*command, tmp_path / "broken")
+    assert_same_run(tmp_path / "whole", tmp_path / "broken")

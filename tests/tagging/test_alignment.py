@@ -35,7 +35,7 @@ def knowing(tagger, names):
         return 9.0 * torch.nn.functional.one_hot(table[tokens.ids[tokens.mask][positions]], tagger.hidden_size)
 
     tagger.model.encoder.forward = encode
-    tagger.model.head.forward = lambda hidden: hidden[:, : len(tagger.labels)].log_softmax(-1)
+    tagger.model.head.forward = lambda hidden, lengths, words: hidden[:, : len(tagger.labels)].log_softmax(-1)
     return tagger
 
 

@@ -51,14 +51,14 @@ def test_the_partition_function_equals_brute_force(head):
 def test_the_loss_and_its_gradient_equal_brute_force_also_with_partial_labels(head):
     hidden = torch.randn(7, 32)
     batch = [Gold(3, [Span(0, 2, "PER"), Span(1, 2, "LOC")], None), Gold(4, [Span(1, 2, "PER")], frozenset(["PER"]))]
-    whole, partial = (scores_of_all_paths(head, part) for part in head(hidden).split([3, 4]))
+    whole, partial = (scores_of_all_paths(head, part) for part in head(hidden, [3, 4], []).split([3, 4]))
     agreeing = [
         score
         for tags, score in partial.items()
         if [span for span in tags_to_spans(tags) if span.label == "PER"] == batch[1].spans
     ]
     expected = log_sum(whole.values()) - whole["B-PER", "I-PER", "O"] + log_sum(partial.values()) - log_sum(agreeing)
-    loss, count = head.loss(hidden, batch)
+    loss, count = head.loss(head(hidden, [3, 4], []), batch)
     assert count == 7 and len(agreeing) > 1
     torch.testing.assert_close(loss, expected)
     weights = list(head.parameters())
@@ -95,14 +95,15 @@ def test_a_crf_learns_transitions_and_its_checkpoint_keeps_them(trained, cli, tm
 
     flags = ["train", "--out", tmp_path / "student", "--set", "teacher.unlabelled=sample", f"encoder.name={trained}"]
     assert "cannot learn from a teacher" in cli(*flags, f"teacher.ckpt={trained}", "tagging.head=crf", status=2).err
-    assert "all does not work with the crf" in cli(*flags, "tagging={head: crf, subwords: all}", status=2).err
+    all_subwords = cli(*flags, f"teacher.ckpt={trained}", "tagging={head: crf, subwords: all}", status=2)
+    assert "tagging.subwords does not work with the crf" in all_subwords.err
     cli(*flags, f"teacher.ckpt={tmp_path / 'run'}", "train.steps=2")
     assert json.loads((tmp_path / "student/results.json").read_text())["dev"]["micro"]["f1"] > 0.7
 
 
 def test_stages_with_a_crf_grow_its_transitions_but_cannot_distil(checkpoint, tmp_path):
     stages = [{"name": name, "path": "sample", "types": [name]} for name in ("LOC", "PER")]
-    with pytest.raises(ValueError, match="cannot be distilled; set continual.distil=0"):
+    with pytest.raises(ValueError, match="has no soft loss; set continual.distil=0"):
         ner.train(config(checkpoint(), continual={"stages": stages}), tmp_path)
     method = {"stages": stages, "distil": 0, "ewc": 1e6, "fisher_examples": 20}
     ner.train(config(checkpoint(), continual=method), tmp_path)
@@ -117,7 +118,7 @@ def test_a_head_that_cannot_go_on_in_stages_costs_no_earlier_run(checkpoint, tmp
     ner.train(config(checkpoint()), tmp_path / "crf")
     earlier = ner.train(config(checkpoint()), tmp_path / "good")
     later = {"continual": {"after": str(tmp_path / "crf")}, "data": {"train": "sample-relations"}}
-    with pytest.raises(ValueError, match="cannot be distilled"):
+    with pytest.raises(ValueError, match="has no soft loss"):
         ner.train(later, tmp_path / "good", overwrite=True)
     later["continual"]["distil"] = 0
     with pytest.raises(ValueError, match="layers"):

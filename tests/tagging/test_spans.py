@@ -32,7 +32,7 @@ def random_spans(rng):
     return sorted(Span(start, start + rng.randint(1, 4), rng.choice("AB")) for start in starts)
 
 
-def test_reach_keeps_all_but_crossing_spans_of_the_data_that_it_came_from():
+def test_limits_keep_all_but_crossing_spans_of_the_data_that_it_came_from():
     rng = random.Random(0)
     for gold in (random_spans(rng) for _ in range(300)):
         assert FLAT.reachable(gold) == without_overlaps(gold)
@@ -77,13 +77,13 @@ def test_the_loss_equals_a_loop_over_spans_with_smoothing_and_partial_labels(hea
         {Span(0, 1, "LOC"): 0.975, Span(0, 2, "LOC"): 0.025},
     ]
     expected = 0
-    for vectors, gold, probabilities in zip(head(hidden).split([5, 1, 5]), batch, targets, strict=True):
+    for vectors, gold, probabilities in zip(head(hidden, [5, 1, 5], []).split([5, 1, 5]), batch, targets, strict=True):
         for span in all_spans(gold.length):
             # In flat data, a PER that was not annotated still cannot overlap the LOC.
             if gold.annotated is None or span.label == "LOC" or span.start == 0:
                 target = torch.tensor(probabilities.get(span, 0.0))
                 expected += F.binary_cross_entropy_with_logits(logit_of(head, vectors, span), target)
-    loss, count = head.loss(hidden, batch)
+    loss, count = head.loss(head(hidden, [5, 1, 5], []), batch)
     assert count == 11
     torch.testing.assert_close(loss, expected)
     weights = list(head.parameters())
@@ -92,7 +92,7 @@ def test_the_loss_equals_a_loop_over_spans_with_smoothing_and_partial_labels(hea
 
 @torch.no_grad()
 def test_decoding_takes_the_best_first_and_nests_only_if_the_data_did(head):
-    vectors = head(torch.randn(9, 32))
+    vectors = head(torch.randn(9, 32), [9], [])
     expected = {span: logit_of(head, vectors, span).sigmoid().item() for span in all_spans(9)}
     assert head.decoder().likely_spans(vectors.numpy()) == pytest.approx(expected, abs=1e-5)
     asked = head.decoder().probabilities(vectors.numpy(), [*expected, Span(0, 4, "LOC")])

@@ -277,7 +277,7 @@ def test_lasting_overflows_stop_the_run(config, tmp_path, monkeypatch):
 TWO_RANKS = """
 import itertools, math, os, sys, torch
 from ner.cli import main
-from ner.tasks.tagging.model import TaggingModel
+from ner.tagging.model import TaggingModel
 
 rank, original, steps = os.environ["RANK"], TaggingModel.forward, itertools.count(1)
 

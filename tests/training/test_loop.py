@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 import torch
 import yaml
-from helpers import ROOT, TINY_TRAINING, json_lines
+from helpers import LABELS, ROOT, TINY_TRAINING, json_lines, started
 from safetensors.torch import load_file
 
 import ner
@@ -17,7 +17,7 @@ from ner.hardware import choose_hardware
 from ner.training.batches import Batches
 from ner.training.distributed import World
 from ner.training.log import Log
-from ner.training.loop import fit, lr_factor
+from ner.training.loop import fit, lr_factor, parameter_groups
 
 
 @pytest.fixture
@@ -184,3 +184,11 @@ def test_a_cuda_step_never_waits_for_the_device(config, tmp_path, monkeypatch):
         assert ner.train(config(train=train), tmp_path / "run")["steps"] == 8
     finally:
         torch.cuda.set_sync_debug_mode("default")
+
+
+def test_layer_decay_lowers_each_layers_rate_from_the_top_down(checkpoint):
+    model = started(checkpoint(), LABELS).model
+    groups = parameter_groups(model, TrainConfig(lr=1.0, head_lr=3.0, layer_decay=0.5))
+    rates = {weight: group["peak_lr"] for group in groups for weight in group["params"]}
+    parts = [model.encoder.embeddings, *model.encoder.layers, model.head]
+    assert [{rates[weight] for weight in part.parameters()} for part in parts] == [{0.125}, {0.25}, {0.5}, {1}, {3}]
