@@ -59,14 +59,16 @@ def linked(checkpoint, tmp_path_factory):
 
 @pytest.fixture
 def browser():
-    """A page in Chromium. Its `problems` collects script errors, and requests for anything but a file."""
+    """A laptop's page in Chromium. Its `problems` collects script errors, and requests for anything but a file."""
     path = shutil.which("chromium") or shutil.which("google-chrome")
     if not path:
         pytest.skip("needs Chromium")
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=path).new_page()
+        offline = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+        chromium = playwright.chromium.launch(executable_path=path, args=offline)
+        page = chromium.new_page(viewport={"width": 1366, "height": 680})
         page.problems = []
         page.on("pageerror", lambda error: page.problems.append(error))
         page.on("request", lambda request: request.url.startswith("file:") or page.problems.append(request.url))

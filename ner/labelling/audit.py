@@ -5,19 +5,21 @@ word elsewhere, in the document and in the corpus, is added to that, since it se
 """
 
 import math
+from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
-from ner.labelling.findings import Entity, Finding, Name
+from ner.labelling.findings import Entity, Extent, Finding, Name, Place, Use
 from ner.methods.teacher.soft_tags import make_soft_targets
 from ner.scoring.errors import NO_ENTITY
 from ner.tagging.decoding.decoder import Decoder
 from ner.tagging.decoding.scheme import labels_for
 from ner.tagging.predictor import Predictor
-from ner.text.document import Document, Sentence, Span, in_buffers, without_overlaps
+from ner.text.document import Document, Mention, Sentence, Span, in_buffers, without_overlaps
 from ner.text.tags import spans_to_tags, split_tag
 
 VOTE_WEIGHT = 0.5  # chosen on mistakes that were planted in CoNLL-2003's dev set
@@ -32,38 +34,79 @@ class Opinion(NamedTuple):
     sentence: Sentence
     tags: np.ndarray  # [words, labels], the probabilities of the audited types' IOB2 tags
     suggested: list[Span]
-    nested_suspicion: float  # of the entities inside others, which tags cannot show
+    nested_suspicions: np.ndarray  # [words], of the entities inside others, which tags cannot show
+
+
+class ShownSentence(NamedTuple):
+    """A sentence as the audit shows it: a text of its own, in which each word has a place."""
+
+    number: int
+    document: Document
+    sentence: Sentence
+    text: str
+    offsets: list[tuple[int, int]]  # of each word in `text`
+
+    def extent(self, first: int, last: int) -> Extent:
+        start, end = self.offsets[first][0], self.offsets[last][1]
+        return {"start": start, "end": end, "text": self.text[start:end]}
+
+    def entities(self, spans: Sequence[Span]) -> list[Entity]:
+        return [{**self.extent(start, end - 1), "label": label} for start, end, label in spans]
+
+    def place(self, word: int) -> Place:
+        line = self.sentence.lines[word] if self.sentence.lines else self.sentence.line
+        return {
+            "sentence": self.number,
+            "word": self.extent(word, word) if self.offsets else None,
+            "file": self.document.origin.removesuffix(", line").removesuffix(", row"),
+            "line": line or self.document.line or None,
+        }
 
 
 def opinions(tagger: Predictor, documents: Sequence[Document], types: Sequence[str]) -> Iterator[list[Opinion]]:
     """Yields the opinions on each document. Only `types` are audited, and the tagger's others count as O."""
     decoder = tagger.decoder()
     labels = labels_for(types)
-    for buffer in in_buffers(map(tagger.word_rules.apply, documents)):
+    for buffer in in_buffers(_in_words_of(tagger, document) for document in documents):
         all_scores = tagger.sentence_scores(buffer)
         for document in buffer:
             found = []
             for sentence in document.sentences:
                 if not sentence.words:
-                    found.append(Opinion(document, sentence, np.zeros((0, len(labels))), [], -math.inf))
+                    found.append(Opinion(document, sentence, np.zeros((0, len(labels))), [], np.zeros(0)))
                     continue
                 scores = next(all_scores)
                 (tags,) = make_soft_targets([decoder.tag_log_probabilities(scores)], tagger.labels, labels)
                 suggested = sorted(span for span, _ in decoder.decode(scores) if span.label in types)
                 gold = [span for span in sentence.spans if span.label in types]
-                nested = _nested_suspicion(decoder, scores, gold, suggested)
+                nested = _nested_suspicions(decoder, scores, gold, suggested, len(sentence.words))
                 # What the tagger cannot judge is left as it is.
                 unjudged = set(sentence.spans) - set(decoder.limits.reachable(gold))
                 found.append(Opinion(document, sentence, tags, sorted({*suggested, *unjudged}), nested))
             yield found
 
 
-def _nested_suspicion(decoder: Decoder, scores: np.ndarray, gold: list[Span], suggested: list[Span]) -> float:
+def _in_words_of(tagger: Predictor, document: Document) -> Document:
+    """Divides a document into the tagger's words. Each keeps the line of the file's word in which it starts."""
+    divided = tagger.word_rules.apply(document)
+    for given, sentence in zip(document.sentences, divided.sentences, strict=True):
+        if given.lines and given.offsets and sentence.offsets:
+            starts = [start for start, _ in given.offsets]
+            sentence.lines = [given.lines[bisect_right(starts, start) - 1] for start, _ in sentence.offsets]
+    return divided
+
+
+def _nested_suspicions(
+    decoder: Decoder, scores: np.ndarray, gold: list[Span], suggested: list[Span], length: int
+) -> np.ndarray:
+    """Returns [words]: the log-odds against the gold for each inner entity at its first word, and -inf elsewhere."""
+    suspicions = np.full(length, -np.inf)
     inner = {span for spans in (gold, suggested) for span in set(spans) - set(without_overlaps(spans))}
-    if not (inner and (decoder.limits.nested or decoder.limits.multi_type)):
-        return -math.inf
-    log_odds = [math.log((value + TINY) / (1 - value + TINY)) for value in decoder.probabilities(scores, inner)]
-    return max(-value if span in gold else value for span, value in zip(inner, log_odds, strict=True))
+    if inner and (decoder.limits.nested or decoder.limits.multi_type):
+        for span, probability in zip(inner, decoder.probabilities(scores, inner), strict=True):
+            log_odds = math.log((probability + TINY) / (1 - probability + TINY))
+            suspicions[span.start] = max(suspicions[span.start], -log_odds if span in gold else log_odds)
+    return suspicions
 
 
 def audit(by_document: Sequence[list[Opinion]], types: Sequence[str]) -> tuple[list[Finding], list[Name]]:
@@ -80,21 +123,21 @@ def audit(by_document: Sequence[list[Opinion]], types: Sequence[str]) -> tuple[l
 
     everything = [opinion for document in by_document for opinion in document]
     corpus_votes = votes_in(everything)
-    names = inconsistent_names([opinion.sentence for opinion in everything])
-    names_by_sentence = defaultdict(list)
-    for name in names:
-        for number in {number for numbers in name["sentences"].values() for number in numbers}:
-            counts = {label: len(numbers) for label, numbers in name["sentences"].items()}
-            names_by_sentence[number].append({"text": name["text"], "labels": counts})
-
+    shown = [_as_shown(number, opinion) for number, opinion in enumerate(everything)]
     findings: list[Finding] = []
     for document in by_document:
         votes = (corpus_votes, votes_in(document))
         for opinion in document:
-            suspicions = word_suspicions(opinion, labels, type_of_tag, votes)
-            finding = _finding(len(findings), opinion, suspicions)
-            finding["inconsistent"] = names_by_sentence[len(findings)]
-            findings.append(finding)
+            suspicions = np.maximum(word_suspicions(opinion, labels, type_of_tag, votes), opinion.nested_suspicions)
+            findings.append(_finding(shown[len(findings)], opinion.suggested, suspicions))
+
+    names: list[Name] = []
+    for text, mentions in inconsistent_names([opinion.sentence for opinion in everything]):
+        counts = dict(Counter(span.label for _, span in mentions).most_common())
+        uses: list[Use] = [{**shown[number].place(span.start), "label": span.label} for number, span in mentions]
+        names.append({"text": text, "labels": counts, "uses": uses})
+        for number, own in groupby(uses, key=lambda use: use["sentence"]):
+            findings[number]["inconsistent"].append({"text": text, "labels": counts, "uses": list(own)})
     return sorted(findings, key=lambda finding: -finding["suspicion"]), names
 
 
@@ -122,39 +165,36 @@ def word_suspicions(
     return np.where([tag in labels for tag in tags], np.maximum(of_type, of_boundary), -np.inf)
 
 
-def _finding(number: int, opinion: Opinion, suspicions: np.ndarray) -> Finding:
+def _as_shown(number: int, opinion: Opinion) -> ShownSentence:
     document, sentence = opinion.document, opinion.sentence
     if document.text is None or not sentence.offsets:
         alone = Document([sentence]).with_text()
-        text, offsets = alone.text or "", alone.sentences[0].offsets or []
-    else:
-        first = sentence.offsets[0][0]
-        text = document.text[first : sentence.offsets[-1][1]]
-        offsets = [(start - first, end - first) for start, end in sentence.offsets]
+        return ShownSentence(number, document, sentence, alone.text or "", alone.sentences[0].offsets or [])
+    first = sentence.offsets[0][0]
+    offsets = [(start - first, end - first) for start, end in sentence.offsets]
+    return ShownSentence(number, document, sentence, document.text[first : sentence.offsets[-1][1]], offsets)
 
-    def in_characters(spans: Sequence[Span]) -> list[Entity]:
-        extents = [(offsets[start][0], offsets[end - 1][1], label) for start, end, label in spans]
-        return [{"start": start, "end": end, "label": label, "text": text[start:end]} for start, end, label in extents]
 
-    word_line = sentence.lines[int(suspicions.argmax())] if sentence.lines else 0
+def _finding(shown: ShownSentence, suggested: list[Span], suspicions: np.ndarray) -> Finding:
     return {
-        "sentence": number,
-        "text": text,
-        "gold": in_characters(sentence.spans),
-        "suggested": in_characters(opinion.suggested),
-        "suspicion": round(float(max(suspicions.max(initial=math.log(TINY)), opinion.nested_suspicion)), 4),
-        "file": document.origin.removesuffix(", line").removesuffix(", row"),
-        "line": word_line or sentence.line or document.line or None,
+        **shown.place(int(suspicions.argmax()) if len(suspicions) else 0),
+        "text": shown.text,
+        "gold": shown.entities(shown.sentence.spans),
+        "suggested": shown.entities(suggested),
+        "suspicion": round(float(suspicions.max(initial=math.log(TINY))), 4),
         "inconsistent": [],
     }
 
 
-def inconsistent_names(sentences: Sequence[Sentence]) -> list[Name]:
-    """Lists the names that have several types, or that also stand unmarked. The most lopsided come first."""
-    uses: dict[tuple[str, ...], dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+def inconsistent_names(sentences: Sequence[Sentence]) -> list[tuple[str, list[Mention]]]:
+    """Lists the names that have several types, or that also stand unmarked, each with its mentions in order.
+
+    The most lopsided come first, since their rarer label is the likeliest to be a slip.
+    """
+    uses: dict[tuple[str, ...], list[Mention]] = defaultdict(list)
     for number, sentence in enumerate(sentences):
-        for start, end, label in sentence.spans:
-            uses[tuple(sentence.words[start:end])][label].append(number)
+        for span in sentence.spans:
+            uses[tuple(sentence.words[span.start : span.end])].append(Mention(number, span))
     lengths = defaultdict(set)
     for words in uses:
         lengths[words[0]].add(len(words))
@@ -164,15 +204,12 @@ def inconsistent_names(sentences: Sequence[Sentence]) -> list[Name]:
             for length in lengths.get(word, ()):
                 words = tuple(sentence.words[start : start + length])
                 if len(words) == length and words in uses and marked.isdisjoint(range(start, start + length)):
-                    uses[words][NO_ENTITY].append(number)
+                    uses[words].append(Mention(number, Span(start, start + length, NO_ENTITY)))
 
-    def lopsidedness(name: Name) -> float:
-        counts = Counter({label: len(numbers) for label, numbers in name["sentences"].items()}).most_common(2)
-        return counts[0][1] / counts[1][1]
-
-    names: list[Name] = [
-        {"text": " ".join(words), "sentences": dict(sorted(by_label.items(), key=lambda item: -len(item[1])))}
-        for words, by_label in uses.items()
-        if len(by_label) > 1
-    ]
-    return sorted(names, key=lopsidedness, reverse=True)
+    lopsidedness = {}
+    for words, mentions in uses.items():
+        counts = sorted(Counter(span.label for _, span in mentions).values(), reverse=True)
+        if len(counts) > 1:
+            lopsidedness[words] = counts[0] / counts[1]
+    ranked = sorted(lopsidedness, key=lambda words: -lopsidedness[words])
+    return [(" ".join(words), sorted(uses[words])) for words in ranked]

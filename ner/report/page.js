@@ -1,7 +1,8 @@
+// The score report: filters each data set's sentences by their errors.
 const NO_ENTITY = "(none)";
 
 function drawSentence({ number, text, matches, relations }) {
-  const characters = Array.from(text); // offsets count code points, and JavaScript's strings do not
+  const characters = Array.from(text);
   const item = element("li", "");
   item.value = number;
   for (const [side, at] of [["gold", 1], ["predicted", 2]]) {
@@ -18,53 +19,32 @@ function drawSentence({ number, text, matches, relations }) {
   return item;
 }
 
-for (const browser of document.querySelectorAll(".browser")) {
-  const find = (selector) => browser.querySelector(selector);
-  const sentences = JSON.parse(find("script").textContent).map(([text, matches, relations], at) => {
+function makeFilter(form) {
+  const [type, kind, goldType, predictedType] = ["type", "kind", "gold", "predicted"].map((name) => form.elements[name].value);
+  const has = (span, wanted) => !wanted || (span?.[2] ?? NO_ENTITY) === wanted;
+  const fits = ([own, gold, predicted]) =>
+    has(gold, goldType) &&
+    has(predicted, predictedType) &&
+    (!type || gold?.[2] === type || predicted?.[2] === type) &&
+    (!kind || own === kind || (kind === "errors" && own !== "correct"));
+  if (goldType || predictedType) return ({ matches }) => matches.some(fits); // only entities have these two sides
+  return ({ findable }) => (!type && !kind) || findable.some(fits);
+}
+
+for (const form of document.forms) {
+  const sentences = JSON.parse(form.querySelector("script").textContent).map(([text, matches, relations], at) => {
     // To the filters, a relation is one more match, with its label as its type.
     const findable = [...matches, ...relations.map(([kind, label]) => [kind, [0, 0, label]])];
     return { number: at + 1, text, matches, relations, findable };
   });
-  let chosen = [];
-
-  function showMore() {
-    const shown = find("ol").children.length;
-    find("ol").append(...chosen.slice(shown, shown + PAGE).map(drawSentence));
-    find("button").hidden = shown + PAGE >= chosen.length;
-  }
-
-  function filter() {
-    const names = ["type", "kind", "gold", "predicted", "text"];
-    const [type, kind, goldType, predictedType, query] = names.map((name) => find(`[name=${name}]`).value);
-    const has = (span, wanted) => !wanted || (span?.[2] ?? NO_ENTITY) === wanted;
-    const fits = ([own, gold, predicted]) =>
-      has(gold, goldType) &&
-      has(predicted, predictedType) &&
-      (!type || gold?.[2] === type || predicted?.[2] === type) &&
-      (!kind || own === kind || (kind === "errors" && own !== "correct"));
-    const bySide = goldType || predictedType; // which only entities have
-    chosen = sentences.filter(
-      ({ text, matches, findable }) =>
-        ((!type && !kind && !bySide) || (bySide ? matches : findable).some(fits)) &&
-        text.toLowerCase().includes(query.toLowerCase()),
-    );
-    find("output").value = `${chosen.length.toLocaleString("en")} of ${sentences.length.toLocaleString("en")} sentences`;
-    find("ol").replaceChildren();
-    showMore();
-  }
+  listSentences(form, sentences, () => makeFilter(form), drawSentence);
 
   // The confusion table has the types in the order of the two menus, after a heading where they have "any".
-  for (const count of browser.closest("section").querySelectorAll("td button")) {
+  for (const count of form.closest("section").querySelectorAll("td button")) {
     count.addEventListener("click", () => {
-      for (const name of ["type", "kind", "text"]) find(`[name=${name}]`).value = "";
-      find("[name=gold]").selectedIndex = count.closest("tr").rowIndex;
-      find("[name=predicted]").selectedIndex = count.closest("td").cellIndex;
-      filter();
-      browser.scrollIntoView();
+      const gold = form.elements.gold.options[count.closest("tr").rowIndex].value;
+      const predicted = form.elements.predicted.options[count.closest("td").cellIndex].value;
+      jump(form, form, { type: "", kind: "", text: "", pages: "1", gold, predicted });
     });
   }
-
-  browser.addEventListener("input", filter);
-  find("button").addEventListener("click", showMore);
-  filter();
 }

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ner.messages import UserError, note
-from ner.report.standalone import ASSETS, as_script_data, write_page
+from ner.report.standalone import ASSETS, menu, sentence_list, write_page
 from ner.report.terminal import (
     STRICT_RELATIONS,
     Table,
@@ -34,9 +34,9 @@ Curve = list[tuple[float, float]]
 CHARTS = {"Loss": ("train_loss", "dev_loss"), "Strict F1": ("train_f1", "dev_f1"), "Learning rate": ("lr",)}
 DOTTED = ("dev", "measured", "precision")  # these curves get dots, so that they differ in more than colour
 LEGEND = (
-    '<p class="legend"><mark>the same on both sides<small>TYPE ✓</small></mark> '
+    "<mark>the same on both sides<small>TYPE ✓</small></mark> "
     '<mark class="wrong">different, or on one side only<small>TYPE ✗</small></mark> '
-    "Entities that overlap are on lines of their own. Click a count in the table of types to list its sentences.</p>"
+    "Entities that overlap are on lines of their own. Click a count in the table of types to list its sentences."
 )
 MAX_POINTS = 400  # of a curve; a longer one is thinned
 LEFT, RIGHT, TOP, BOTTOM = 56, 310, 10, 140  # the edges of a chart's plotting area, in pixels
@@ -71,12 +71,14 @@ def write_report(
         parts.append("<h2>Training</h2>")
         parts.append(_training_charts(metrics))
     for index, (report, passages) in enumerate(scored):
-        parts.append(f'<section id="set-{index}">{_section(report, passages, with_text)}</section>')
+        parts.append(
+            f'<section id="set-{index}" tabindex="-1">{_section(index, report, passages, with_text)}</section>'
+        )
     write_page(path, title, parts, [ASSETS / "lines.js", ASSETS / "page.js"])
     note(f"report: {path}")
 
 
-def _section(report: Mapping[str, Any], passages: Sequence[Passage], with_text: bool) -> str:
+def _section(index: int, report: Mapping[str, Any], passages: Sequence[Passage], with_text: bool) -> str:
     scores = _table(score_rows(report), f"Strict entity scores, with intervals over {report['resampled']}")
     confusion = _table(confusion_rows(report), "Types of overlapping gold and predicted entities", clickable=with_text)
     parts = [f"<h2>{escape(report['name'])}</h2>", _side_by_side(scores, confusion), _bullets(score_remarks(report))]
@@ -89,7 +91,7 @@ def _section(report: Mapping[str, Any], passages: Sequence[Passage], with_text: 
         by_relation = _table(score_rows(facts), "Facts by relation, end to end")
         parts.append(_side_by_side(_table(fact_rows(facts), "Facts"), by_relation) + _bullets(fact_remarks(facts)))
     if with_text:
-        parts.append(_sentence_browser(report, passages))
+        parts.append(_sentence_browser(index, report, passages))
     else:
         parts.append("<p>The text was left out of this report.</p>")
     return "".join(parts)
@@ -121,7 +123,7 @@ def _bullets(lines: Sequence[str]) -> str:
 # The sentence browser
 
 
-def _sentence_browser(report: Mapping[str, Any], passages: Sequence[Passage]) -> str:
+def _sentence_browser(index: int, report: Mapping[str, Any], passages: Sequence[Passage]) -> str:
     """Return the filters and the embedded data from which page.js lists the sentences."""
     with_relations = "relations" in report
     labels = list(report["types"])
@@ -137,22 +139,13 @@ def _sentence_browser(report: Mapping[str, Any], passages: Sequence[Passage]) ->
         text = " ".join(passage.sentence.words) if passage.text is None else passage.text
         relations = _relation_matches(passage) if with_relations else []
         sentences.append((text, _entity_matches(passage), relations))
-    return (
-        '<div class="browser"><p>'
-        f"<label>Type {_select('type', type_options)}</label> "
-        f"<label>Show {_select('kind', kind_options)}</label> "
-        f"<label>Gold {_select('gold', side_options)}</label> "
-        f"<label>Predicted {_select('predicted', side_options)}</label> "
-        '<label>Text <input name="text" type="search" dir="auto" autocomplete="off"></label> <output></output></p>'
-        f"{LEGEND}<ol></ol><button>Show more</button>"
-        f'<script type="application/json">{as_script_data(sentences)}</script></div>'
+    filters = (
+        menu("Type", "type", type_options)
+        + menu("Show", "kind", kind_options)
+        + menu("Gold", "gold", side_options)
+        + menu("Predicted", "predicted", side_options)
     )
-
-
-def _select(name: str, options: dict[str, str]) -> str:
-    markup = "".join(f'<option value="{escape(value)}">{escape(text)}</option>' for value, text in options.items())
-    # Otherwise Back puts the old choice in the menu, after the list has been drawn for the first one.
-    return f'<select name="{name}" autocomplete="off">{markup}</select>'
+    return sentence_list(f"sentences-{index}", filters, LEGEND, sentences, prefix=f"{index}.")
 
 
 def _entity_matches(passage: Passage) -> list[tuple[str, Span | None, Span | None]]:

@@ -18,10 +18,28 @@ def as_script_data(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
 
 
+def menu(caption: str, name: str, options: dict[str, str]) -> str:
+    """Mark up a drop-down menu. `options` maps each value to its text, and the first is the default."""
+    markup = "".join(f'<option value="{escape(value)}">{escape(text)}</option>' for value, text in options.items())
+    return f'<label>{caption} <select name="{name}">{markup}</select></label> '
+
+
+def sentence_list(form_id: str, filters: str, legend: str, data: Any, prefix: str = "") -> str:
+    """Mark up the form that lines.js fills with sentences. `prefix` sets its fields apart in the page's address."""
+    return (
+        f'<form id="{form_id}" data-prefix="{prefix}" tabindex="-1" autocomplete="off" aria-label="Sentences">'
+        f'<p>{filters}<label>Text <input name="text" type="search" dir="auto"></label> <output></output></p>'
+        f'<p class="legend">{legend}</p><ol></ol>'
+        '<input name="pages" type="hidden" value="1"><button type="button" class="more">Show more</button>'
+        f'<script type="application/json">{as_script_data(data)}</script></form>'
+    )
+
+
 def write_page(path: Path, title: str, parts: Sequence[str], scripts: Sequence[Path]) -> None:
     """Write a page whose body is `parts`, which are HTML, and whose script is these .js files."""
     style = (ASSETS / "page.css").read_text(encoding="utf-8")
-    script = "".join(file.read_text(encoding="utf-8") for file in (ASSETS / "element.js", *scripts))
+    script_files = (ASSETS / "text.js", ASSETS / "address.js", *scripts)
+    script = "".join(file.read_text(encoding="utf-8") for file in script_files)
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{script_hash}'"
     head = (

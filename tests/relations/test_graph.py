@@ -163,11 +163,133 @@ def test_the_page_serves_many_edges(browser, tmp_path):
     assert browser.locator("#edges button").all_inner_texts() == ["Person E4 → lives in → Town4 (0.50)"]
     browser.locator("#nodes button").first.press("Enter")
     browser.locator("#chosen button", has_text="lives in").press("Enter")
-    assert browser.inner_text("#chosen blockquote") == articles[4].text and "Article 04 (Intro." in browser.inner_text(
-        "#chosen"
-    )
+    browser.click("text=Whole article: Intro.")
+    assert browser.inner_text(".article blockquote") == articles[4].text
 
     browser.goto((tmp_path / "other.html").as_uri())
     browser.go_back()
-    is_filtered = browser.input_value("[name=find]") != "" or browser.input_value("[name=relation]") != ""
-    assert browser.inner_text("output").startswith("1 of" if is_filtered else "600 of") and not browser.problems
+    assert browser.inner_text("output").startswith("1 of")
+    assert browser.inner_text("#chosen h2") == "Person E4 → lives in → Town4 (0.50)"
+    assert not browser.problems
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    """`show(graph)` opens the graph's page."""
+
+    def open_page(graph, articles=None):
+        write_graph(graph, tmp_path / "graph.html", articles)
+        browser.goto((tmp_path / "graph.html").as_uri())
+        return browser
+
+    yield open_page
+    assert not browser.problems
+
+
+def graph_of(*edges):
+    """From edges as (head, label, tail, confidence)."""
+    return build_graph(
+        article(number, f"[{head} ORG] and [{tail} LOC]", (0, 1, label, confidence))
+        for number, (head, label, tail, confidence) in enumerate(edges)
+    )
+
+
+FIRMS = graph_of(("Acme", "in", "Oslo", 0.9), ("Acme", "left", "Rome", 0.8), ("Acme", "in", "Łódź", 0.3))
+
+
+def choices(page, within="#chosen"):
+    return page.locator(f"{within} button").all_inner_texts()
+
+
+def is_in_sight(locator, frame):
+    inner, outer = locator.bounding_box(), frame.bounding_box()
+    sides = (("x", "width"), ("y", "height"))
+    return all(outer[at] <= inner[at] <= outer[at] + outer[size] - inner[size] for at, size in sides)
+
+
+def test_a_node_s_edges_follow_the_filters_and_a_new_search_ends_the_choice(show):
+    page = show(FIRMS)
+    page.select_option("[name=relation]", "in")
+    page.click("#nodes >> text=Acme")
+    assert choices(page)[1:] == ["Acme → in → Łódź (0.30)", "Clear the filters to see 1 more"]
+    page.fill("[name=least]", "0.5")
+    assert choices(page) == ["Acme → in → Oslo (0.90)", "Clear the filters to see 2 more"]
+    page.click("text=Clear the filters")
+    assert len(choices(page)) == page.locator(".edge.near").count() == 3
+    page.fill("[name=find]", "lodz")
+    assert choices(page) == ["Łódź (LOC)"]
+    assert page.locator(".chosen").count() == 0
+    page.click("#edges button")
+    page.select_option("[name=relation]", "left")
+    assert page.inner_text("#chosen") == "No node passes the filters."
+
+
+def test_the_choice_and_the_filters_are_kept_in_the_address(show):
+    page = show(FIRMS)
+    page.fill("[name=least]", "0.5")
+    page.press("#edges button >> nth=1", "Enter")
+    assert page.inner_text("#chosen:focus h2") == "Acme → left → Rome (0.80)"
+    page.press("#chosen button >> nth=1", "Enter")
+    page.go_back()
+    page.reload()
+    assert page.inner_text("#chosen:focus h2") == "Acme → left → Rome (0.80)"
+    assert page.inner_text("output") == "2 of 3 edges drawn"
+    page.go_forward()
+    assert page.inner_text("#chosen:focus h2") == "Rome (LOC)"
+    page.goto(page.url.partition("#")[0] + "#chosen=constructor&least=x&relation=%&at=data")
+    assert page.inner_text("output") == "3 of 3 edges drawn"
+    assert page.inner_text("#chosen").startswith("Choose an edge")
+
+
+def test_a_chosen_edge_or_node_is_drawn_even_if_it_was_left_out(show):
+    graph = graph_of(*[(f"Firm {number}", "in", f"Town {number}", 1 - number / 1000) for number in range(650)])
+    graph["nodes"].append({"id": "lone", "name": "Lone", "type": "LOC", "mentions": []})
+    page = show(graph)
+    for _ in range(6):
+        page.click("#edges >> text=Show more")
+    page.click("#edges >> text=Firm 649")
+    page.reload()
+    assert page.locator(".edge").count() == 600
+    assert is_in_sight(page.locator(".edge.chosen"), page.locator("svg"))
+    page.click("#alone button")
+    assert is_in_sight(page.locator(".node.chosen", has_text="Lone"), page.locator("svg"))
+
+
+def test_a_search_ignores_accents_and_puts_the_exact_match_first(show):
+    others = [(f"Anicolas {number}", "in", "Rome", 0.9) for number in range(20)]
+    page = show(graph_of(*others, ("Bar Nicolas", "in", "Rome", 0.8), ("Nicolás", "in", "Oslo", 0.2)))
+    page.fill("[name=find]", "Nicolas")
+    assert (
+        choices(page)[:3] == choices(page, "#nodes")[:3] == ["Nicolás (ORG)", "Bar Nicolas (ORG)", "Anicolas 0 (ORG)"]
+    )
+    assert choices(page, "#edges")[0] == "Nicolás → in → Oslo (0.20)"
+    assert is_in_sight(page.locator(".node", has_text="Nicolás"), page.locator("svg"))
+
+
+def test_evidence_that_is_far_apart_in_an_article_is_all_in_sight(show):
+    graph = graph_of(("Acme", "in", "Oslo", 0.9))
+    (first,) = evidence = graph["edges"][0]["evidence"]
+    before = first["sentence"] + " Nothing happened." * 400
+
+    def moved(part):
+        return part | {"start": part["start"] + len(before), "end": part["end"] + len(before)}
+
+    evidence.append(moved(first) | {"head": moved(first["head"]), "tail": moved(first["tail"]), "sentence_index": 401})
+    page = show(graph, {"0": before + first["sentence"]})
+    page.click("#edges button")
+    marks = page.locator("#chosen mark")
+    assert marks.all_inner_texts() == ["Acme", "Oslo"] * 2
+    assert all(is_in_sight(mark, page.locator("aside")) for mark in marks.all())
+    assert page.evaluate("document.documentElement.scrollHeight <= innerHeight")
+
+
+def test_the_legend_gives_each_type_a_colour_of_its_own(show):
+    page = show(build_graph(article(at, f"[a{at} T{at}] [b{at} T{at}]", (0, 1, "is", 1)) for at in range(12)))
+    legend = page.locator(".dot").evaluate_all(
+        "(dots) => dots.map((dot) => [dot.parentNode.textContent, getComputedStyle(dot).backgroundColor])"
+    )
+    drawn = page.locator(".node").evaluate_all(
+        "(nodes) => nodes.map((node) => [node.lastChild.textContent, getComputedStyle(node.firstChild).fill])"
+    )
+    assert dict(drawn) == dict(legend)
+    assert len(set(dict(legend).values())) == 12

@@ -2,7 +2,12 @@
 
 import json
 
+import pytest
 from helpers import MARKUP
+
+from ner.report.page import write_report
+from ner.scoring.passages import Passage
+from ner.text.document import Sentence, Span
 
 
 def test_a_run_s_report_has_curves_and_can_leave_out_the_text(trained, cli, tmp_path):
@@ -59,9 +64,8 @@ def test_a_confusion_cell_lists_its_sentences_also_after_back(browser, cli, writ
     }
     browser.goto("about:blank")
     browser.go_back()
-    shown = browser.inner_text("output")
-    browser.dispatch_event("[name=text]", "input")
-    assert browser.inner_text("output") == shown and not browser.problems
+    assert browser.locator("ol li").get_attribute("value") == "5"
+    assert not browser.problems
 
 
 def test_links_lead_to_each_data_set_and_the_best_step_is_marked(browser, trained, cli, tmp_path):
@@ -69,5 +73,81 @@ def test_links_lead_to_each_data_set_and_the_best_step_is_marked(browser, traine
     browser.goto((tmp_path / "page.html").as_uri())
     link = browser.locator("nav a").nth(1)
     link.click()
-    assert browser.inner_text("section:target h2") == link.inner_text()
+    assert browser.inner_text("section:focus h2") == link.inner_text()
     assert set(browser.locator(".best title").all_text_contents()) == {"best, step 400"} and not browser.problems
+
+
+@pytest.fixture
+def report(browser, cli, write, tmp_path):
+    """A report of two equal data sets, open in the browser. Each has 250 wrong types, and one missed name."""
+    rows = ["Nicolás B-PER O", *["Ada B-PER B-LOC"] * 250]
+    scores = json.loads(cli("score", write("\n\n".join(rows)), "--json").out)
+    person, place = Span(0, 1, "PER"), Span(0, 1, "LOC")
+    passages = [Passage(0, Sentence(["Nicolás"]), None, [person], [])]
+    passages += [Passage(number, Sentence(["Ada"]), None, [person], [place]) for number in range(1, len(rows))]
+    scored = [(scores | {"name": name}, passages) for name in ("dev", "test")]
+    write_report(tmp_path / "page.html", "run", scored, None, with_text=True)
+    browser.goto((tmp_path / "page.html").as_uri())
+    yield browser
+    assert not browser.problems
+
+
+def counts(page):
+    return [int(text.split()[0]) for text in page.locator("output").all_inner_texts()]
+
+
+def test_each_data_set_s_filters_survive_back_forward_and_reload(report):
+    report.select_option("#set-0 [name=type]", "LOC")
+    report.locator("#set-1 [name=text]").press_sequentially("nicolas")
+    report.click("nav a >> nth=0")
+    report.reload()
+    assert counts(report) == [250, 1]
+    assert report.input_value("#set-1 [name=text]") == "nicolas"
+    for expected in ([250, 1], [250, 251], [251, 251]):  # a typed word is one step
+        report.go_back()
+        assert counts(report) == expected
+    report.go_forward()
+    assert counts(report) == [250, 251]
+    assert report.input_value("#set-0 [name=type]") == "LOC"
+
+
+def test_the_focus_and_the_view_follow_a_jump_there_and_back(report):
+    count = report.locator("#set-1 td button", has_text="250")
+    count.focus()
+    before = report.evaluate("scrollY")
+    count.press("Enter")
+    assert abs(report.locator("#sentences-1:focus").bounding_box()["y"]) < 20
+    address = report.url
+    report.keyboard.press("Tab")
+    assert report.locator("#set-1 [name=type]:focus").count() == 1
+    report.go_back()
+    assert report.inner_text("button:focus") == "250"
+    report.wait_for_function("(y) => scrollY === y", arg=before)
+    report.goto("about:blank")
+    report.goto(address)
+    assert counts(report) == [251, 250]
+    assert abs(report.locator("#sentences-1:focus").bounding_box()["y"]) < 20
+
+
+def test_show_more_moves_the_focus_and_lasts_until_a_filter_changes(report):
+    report.press("#set-0 .more", "Enter")
+    assert report.get_attribute("li:focus", "value") == "101"
+    report.reload()
+    assert report.locator("#set-0 ol li").count() == 200
+    report.fill("#set-0 [name=text]", "ada")
+    report.reload()
+    assert report.locator("#set-0 ol li").count() == 100
+
+
+def test_a_damaged_address_is_harmless(report):
+    address = report.url
+    for damage in ("%", "%E0%A4%A&&==", "0.type=NONE&0.kind=x&7.type=LOC", "0.pages=-3&1.pages=x", "at=]'&__proto__=1"):
+        for opens_anew in (False, True):
+            report.goto("about:blank" if opens_anew else address + "#")
+            report.goto(f"{address}#{damage}")
+            assert counts(report) == [251, 251]
+            assert report.locator("ol li").count() == 200
+    report.goto(f"{address}#0.text={MARKUP}&1.pages=99999999999")
+    assert report.input_value("#set-0 [name=text]") == MARKUP
+    assert counts(report) == [0, 251]
+    assert report.locator("img").count() == 0

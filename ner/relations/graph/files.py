@@ -117,19 +117,18 @@ def _as_triples(graph: Graph) -> str:
 
 
 def _viewer(graph: Graph) -> str:
-    """Return the markup that graph.js fills in from the embedded data."""
-    # Without autocomplete="off", Back would put old values in the filters after the graph has been drawn.
+    """Return the markup that page.js fills in from the embedded data."""
     return (
         '<form autocomplete="off"><label>Find <input name="find" type="search" dir="auto"></label> '
         '<label>Relation <select name="relation"><option value="">any</option></select></label> '
         '<label>Least confidence <input name="least" type="number" min="0" max="1" step="0.05" value="0"></label> '
+        '<input name="chosen" type="hidden">'
         '<button type="button" id="in" aria-label="Zoom in">+</button> '
         '<button type="button" id="out" aria-label="Zoom out">−</button> '
         '<button type="button" id="fit">Show all</button> <output></output></form>'
-        '<div class="graph">'
+        '<p class="legend" id="legend"></p><div class="graph">'
         '<svg tabindex="0" role="group" aria-label="The graph. Arrow keys move it, and + and - zoom."></svg><aside>'
-        '<div id="chosen" tabindex="-1" aria-live="polite">'
-        "<p>Choose an edge to read its evidence, or a node for its edges. Drag to move, and scroll to zoom.</p></div>"
+        '<div id="chosen" tabindex="-1" role="region" aria-label="The chosen edge or node"></div>'
         '<details open><summary>Edges</summary><div id="edges"></div></details>'
         '<details open><summary>Nodes</summary><div id="nodes"></div></details>'
         '<details open><summary>Nodes without an edge</summary><div id="alone"></div></details>'

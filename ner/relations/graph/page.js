@@ -1,19 +1,30 @@
-// The layout compares every two nodes, so only the surest edges are drawn. The lists reach all the others.
-const MOST_DRAWN = 600;
+// The graph's page: a drawing, filters, lists of the edges and nodes, and a panel for the chosen one.
+const MOST_DRAWN = 600; // edges, since the layout compares every two nodes. The lists reach all the others.
+const BEST_MATCHES = 5; // of a search, shown in the panel
 const UNCROWDED = 100; // edges and nodes. With more, an edge shows its label only when it is pointed at or zoomed in on.
+const READABLE = 0.85; // the least zoom at which names are easy to read
 const PAGE = 100; // of a list
 const COLOURS = ["#0b62a4", "#a54a00", "#2b7a3d", "#8a3fa0", "#a3203c", "#00707a", "#6b6b00", "#555555"];
 
 const find = (selector) => document.querySelector(selector);
+const form = find("form");
 const graph = JSON.parse(find("#data").textContent);
 const nodes = new Map(graph.nodes.map((node) => [node.id, node]));
 const types = [...new Set(graph.nodes.map((node) => node.type))].sort();
 const edges = graph.edges.toSorted((a, b) => b.confidence - a.confidence);
-const linked = new Set(edges.flatMap((edge) => [edge.source, edge.target]));
+const endsOf = (edge) => [edge.source, edge.target];
+const linked = new Set(edges.flatMap(endsOf));
 
 const articles = new Map(graph.articles);
+
+const idOf = (item) => item.id ?? [item.source, item.target, item.label].join(" "); // of a node or an edge, for the address
+const items = new Map([...graph.nodes, ...edges].map((item) => [idOf(item), item]));
 const spellingsOf = (node) => [...new Set([node.name, ...node.mentions.map((mention) => mention.text)])];
-const searchable = new Map(graph.nodes.map((node) => [node.id, spellingsOf(node).join("\n").toLowerCase()]));
+const searchable = new Map(graph.nodes.map((node) => [node, spellingsOf(node).map(folded)]));
+// Past the fixed colours, hues are a golden angle apart, so that no two types share one.
+const colourOf = (type) => COLOURS[types.indexOf(type)] ?? `hsl(${137.5 * types.indexOf(type)} 70% 55%)`;
+
+let found = null; // what the filters let through; see `search`
 let drawings = new Map(); // by edge or node
 let places = new Map(); // by a node's id
 
@@ -28,6 +39,34 @@ function statement({ source, target, label, symmetric, confidence }) {
   const [head, tail] = [source, target].map((id) => element("bdi", "", nodes.get(id).name));
   const arrow = symmetric ? "—" : "→";
   return [head, ` ${arrow} ${label} ${arrow} `, tail, ` (${confidence.toFixed(2)})`];
+}
+
+// The filters
+
+// Ranks a node for a search, from 0 for the name as it was typed. A node that does not match gets -1.
+function rankOf(node, typed, query) {
+  const spellings = searchable.get(node);
+  const hasSpelling = (test) => spellings.some((spelling) => test(` ${spelling} `));
+  return [
+    !query || node.name === typed,
+    spellings.includes(query),
+    hasSpelling((padded) => padded.includes(` ${query} `)),
+    hasSpelling((padded) => padded.includes(` ${query}`)),
+    hasSpelling((padded) => padded.includes(query)),
+  ].indexOf(true);
+}
+
+// Finds the nodes and the edges that pass the filters, the best matches first. Among equals, surer edges come first.
+function search(typed, relation, least) {
+  const query = folded(typed);
+  const ranks = new Map(graph.nodes.map((node) => [node.id, rankOf(node, typed, query)]).filter(([, rank]) => rank >= 0));
+  const edgeRank = (edge) => Math.min(...endsOf(edge).map((id) => ranks.get(id) ?? Infinity));
+  const passes = (edge) => edge.confidence >= least && (!relation || edge.label === relation) && edgeRank(edge) < Infinity;
+  const passing = edges.filter(passes).sort((a, b) => edgeRank(a) - edgeRank(b));
+  const ends = new Set(passing.flatMap(endsOf));
+  const listed = graph.nodes.filter(({ id }) => ranks.has(id) && (ends.has(id) || !linked.has(id)));
+  listed.sort((a, b) => ranks.get(a.id) - ranks.get(b.id) || a.name.localeCompare(b.name));
+  return { query, edges: passing, nodes: listed };
 }
 
 // The view
@@ -45,21 +84,22 @@ function look(change = {}) {
   find("svg").classList.toggle("farther", view.scale < 0.4);
 }
 
-function wholeView() {
-  if (!places.size) return { x: 0, y: 0, scale: 1 };
-  const box = boxAround([...places.values()]);
+function viewAround(ids) {
+  if (!ids.length) return { x: 0, y: 0, scale: 1 };
+  const box = boxAround(ids.map((id) => places.get(id)));
   const { width, height } = find("svg").getBoundingClientRect();
   const scale = Math.min(1.2, width / (box.width + 220), height / (box.height + 80));
   return { x: box.x + box.width / 2, y: box.y + box.height / 2, scale };
 }
 
-// All of the graph if it can be read at that size, and otherwise the surroundings of its busiest node.
-function firstView(shown, isWanted) {
-  const whole = wholeView();
-  if (whole.scale >= 0.85) return whole;
-  const ends = Map.groupBy(shown.flatMap((edge) => [edge.source, edge.target]), (id) => id);
-  const [[busiest]] = [...ends].sort((a, b) => isWanted(b[0]) - isWanted(a[0]) || b[1].length - a[1].length);
-  return { ...places.get(busiest), scale: 1 };
+// All of the graph if it can be read at that size, and otherwise the surroundings of the best match or the busiest node.
+function firstView() {
+  const whole = viewAround([...places.keys()]);
+  if (whole.scale >= READABLE) return whole;
+  const ends = Map.groupBy(found.edges.slice(0, MOST_DRAWN).flatMap(endsOf), (id) => id);
+  const candidates = found.nodes.filter(({ id }) => ends.has(id));
+  if (!found.query) candidates.sort((a, b) => ends.get(b.id).length - ends.get(a.id).length);
+  return { ...places.get(candidates[0].id), scale: 1 };
 }
 
 function zoom(factor, { clientX, clientY } = {}) {
@@ -74,44 +114,36 @@ const pan = (x, y) => look({ x: view.x + x / view.scale, y: view.y + y / view.sc
 
 // The panel
 
-// Shows the evidence from one article within its text, or else only the sentences.
-function quote(source, evidence) {
-  const whole = articles.get(source);
-  const parts = whole === undefined ? evidence.map(({ sentence, start }) => [sentence, start]) : [[whole, 0]];
-  const mentions = evidence.flatMap(({ head, tail }) => [head, tail]);
-  const blocks = parts.map(([text, offset]) => {
-    const characters = Array.from(text); // offsets count code points, and JavaScript's strings do not
-    const edgesOfMarks = [...evidence, ...mentions].flatMap(({ start, end }) => [start - offset, end - offset]);
-    const cuts = [...new Set([0, characters.length, ...edgesOfMarks])].filter((cut) => cut >= 0 && cut <= characters.length).sort((a, b) => a - b);
-    const block = element("blockquote", "article");
-    block.dir = "auto";
-    block.tabIndex = 0;
-    cuts.slice(1).forEach((end, at) => {
-      const covers = (range) => range.start <= cuts[at] + offset && end + offset <= range.end;
-      const piece = characters.slice(cuts[at], end).join("");
-      block.append(element(mentions.some(covers) ? "mark" : "span", evidence.some(covers) ? "evidence" : "", piece));
-    });
-    return block;
-  });
-  const opening = whole ? ` (${Array.from(whole.trim().split("\n")[0]).slice(0, 60).join("")}…)` : "";
-  const numbers = [...new Set(evidence.map((each) => each.sentence_index + 1))].join(" and ");
-  const surest = Math.max(...evidence.map((each) => each.confidence)).toFixed(2);
-  return [element("p", "kinds", `Article ${source}${opening}, sentence ${numbers}, confidence ${surest}`), ...blocks];
+// Quotes a text that starts at `offset` in its article, with the evidence shaded and its mentions marked.
+function quote(text, offset, evidence) {
+  const shifted = ({ start, end }) => ({ start: start - offset, end: end - offset });
+  const sentences = evidence.map(shifted);
+  const mentions = evidence.flatMap(({ head, tail }) => [head, tail]).map(shifted);
+  const characters = Array.from(text);
+  const block = element("blockquote", "");
+  block.dir = "auto";
+  for (const piece of pieces(characters, 0, characters.length, [...sentences, ...mentions])) {
+    block.append(element(mentions.some(piece.isIn) ? "mark" : "span", sentences.some(piece.isIn) ? "evidence" : "", piece.text));
+  }
+  return block;
 }
 
-function show(heading, body, item, ids) {
-  find("#chosen").replaceChildren(element("h2", "", ...heading), ...body);
-  for (const [drawn, drawing] of drawings) {
-    drawing.classList.toggle("chosen", drawn === item);
-    drawing.classList.toggle("near", drawn.source === item.id || drawn.target === item.id);
+// Shows one article's evidence. The text around it is folded away, so that it cannot push a sentence out of sight.
+function evidenceFrom([source, evidence]) {
+  const inOrder = evidence.toSorted((a, b) => a.start - b.start);
+  const sentences = [...Map.groupBy(inOrder, ({ start, end }) => `${start} ${end}`).values()].map(([first]) => first);
+  const numbers = [...new Set(sentences.map((each) => each.sentence_index + 1))].join(" and ");
+  const surest = Math.max(...evidence.map((each) => each.confidence)).toFixed(2);
+  const caption = element("p", "kinds", `Article ${source}, sentence ${numbers}, confidence ${surest}`);
+  const block = element("div", "", caption, ...sentences.map(({ sentence, start }) => quote(sentence, start, evidence)));
+  if (articles.has(source)) {
+    const whole = articles.get(source);
+    const opening = Array.from(whole.trimStart().slice(0, 80).split("\n")[0]).slice(0, 36).join("");
+    const article = element("details", "article", element("summary", "kinds", "Whole article: ", element("bdi", "", `${opening}…`)));
+    article.addEventListener("toggle", () => article.append(quote(whole, 0, evidence)), { once: true });
+    block.append(article);
   }
-  if (ids.every((id) => places.has(id))) {
-    const box = boxAround(ids.map((id) => places.get(id)));
-    look({ x: box.x + box.width / 2, y: box.y + box.height / 2, scale: Math.max(view.scale, 0.85) });
-  }
-  find("#chosen").focus();
-  find("aside").scrollTop = 0;
-  for (const block of document.querySelectorAll(".article")) block.scrollTop = block.querySelector(".evidence").offsetTop - 24;
+  return block;
 }
 
 function choice(parts, action) {
@@ -121,34 +153,54 @@ function choice(parts, action) {
 }
 
 // Lists a page of items at a time.
-function listOf(items, toChoice) {
+function listOf(all, toElement) {
   const list = element("div", "");
   const more = choice(["Show more"], showMore);
   function showMore() {
-    const page = items.slice(list.children.length, list.children.length + PAGE).map(toChoice);
+    const page = all.slice(list.children.length, list.children.length + PAGE).map(toElement);
     list.append(...page);
-    if (document.activeElement === more) page[0].focus();
-    if (list.children.length === items.length) more.remove();
+    if (document.activeElement === more) {
+      if (page[0].tabIndex < 0) page[0].tabIndex = -1; // which lets a block of evidence take the focus
+      page[0].focus();
+    }
+    if (list.children.length === all.length) more.remove();
   }
   const whole = element("div", "", list, more);
   showMore();
   return whole;
 }
 
-const edgeChoice = (edge) => choice(statement(edge), () => showEdge(edge));
-const nodeChoice = (node) => choice([`${node.name} (${node.type})`], () => showNode(node));
+const choose = (item, filters = {}) => jump(find("#chosen"), form, { ...filters, chosen: idOf(item) });
+const titleOf = (node) => [element("bdi", "", node.name), ` (${node.type})`];
+const edgeChoice = (edge) => choice(statement(edge), () => choose(edge));
+const nodeChoice = (node) => choice(titleOf(node), () => choose(node));
+const touches = (edge, node) => endsOf(edge).includes(node.id);
 
-function showEdge(edge) {
-  const quotes = [...Map.groupBy(edge.evidence, (each) => each.document)].flatMap((entry) => quote(...entry));
-  const ids = [edge.source, edge.target];
-  show(statement(edge), [...quotes, ...ids.map((id) => nodeChoice(nodes.get(id)))], edge, ids);
+function edgePanel(edge) {
+  const byArticle = [...Map.groupBy(edge.evidence, (each) => each.document)];
+  const count = byArticle.length > 1 ? [element("p", "kinds", `Stated in ${byArticle.length} articles`)] : [];
+  const ends = endsOf(edge).map((id) => nodeChoice(nodes.get(id)));
+  return [element("h2", "", ...statement(edge)), ...count, listOf(byArticle, evidenceFrom), ...ends];
 }
 
-function showNode(node) {
-  const own = edges.filter((edge) => edge.source === node.id || edge.target === node.id);
-  const sources = [...new Set(node.mentions.map((mention) => mention.document))].join(", ");
-  const about = element("p", "kinds", `${node.mentions.length} × ${spellingsOf(node).join(", ")}; in ${sources}`);
-  show([`${node.name} (${node.type})`], [about, listOf(own, edgeChoice)], node, [node.id]);
+function nodePanel(node, passing) {
+  const sources = [...new Set(node.mentions.map((mention) => mention.document))];
+  const where = sources.length > BEST_MATCHES ? `${sources.length} articles` : sources.join(", ");
+  const about = element("p", "kinds", `${node.mentions.length} × ${spellingsOf(node).join(", ")}; in ${where}`);
+  const panel = [element("h2", "", ...titleOf(node)), about, listOf(passing, edgeChoice)];
+  const hidden = edges.filter((edge) => touches(edge, node)).length - passing.length;
+  if (hidden) {
+    const clear = choice([`Clear the filters to see ${hidden} more`], () => choose(node, { find: "", relation: "", least: "0" }));
+    clear.className = "count";
+    panel.push(clear);
+  }
+  return panel;
+}
+
+function searchPanel() {
+  if (!found.query) return [element("p", "", "Choose an edge to read its evidence, or a node for its edges. Drag to move, and scroll to zoom.")];
+  if (!found.nodes.length) return [element("p", "", "No node passes the filters.")];
+  return [element("h2", "", "Best matches"), ...found.nodes.slice(0, BEST_MATCHES).map(nodeChoice)];
 }
 
 // The drawing
@@ -161,35 +213,28 @@ function drawEdge(edge, from, to, bend) {
   const [left, top] = middle(bend);
   const line = shape("path", { d, "marker-end": edge.symmetric ? "none" : "url(#arrow)" });
   const group = shape("g", { class: "edge" }, shape("path", { d, class: "grip" }), line, shape("text", { x: left, y: top + 4 }, edge.label));
-  group.addEventListener("click", () => showEdge(edge));
+  group.addEventListener("click", () => choose(edge));
   return group;
 }
 
 function drawNode(node, { x, y }) {
-  const fill = COLOURS[types.indexOf(node.type) % COLOURS.length];
   const characters = Array.from(node.name);
   const name = characters.length > 32 ? `${characters.slice(0, 30).join("")}…` : node.name;
   const labels = [shape("text", { x, y: y - 12, class: "name" }, name), shape("text", { x, y: y + 19 }, node.type)];
   const group = shape("g", { class: "node" }, shape("circle", { cx: x, cy: y, r: 7 }), ...labels);
-  group.firstChild.style.fill = fill;
-  group.addEventListener("click", () => showNode(node));
+  group.firstChild.style.fill = colourOf(node.type);
+  group.addEventListener("click", () => choose(node));
   return group;
 }
 
-function draw() {
-  const query = find("[name=find]").value.trim().toLowerCase();
-  const relation = find("[name=relation]").value;
-  const isWanted = (id) => searchable.get(id).includes(query);
-  const chosen = edges.filter(
-    ({ source, target, label, confidence }) =>
-      confidence >= Number(find("[name=least]").value) &&
-      (!relation || label === relation) &&
-      (isWanted(source) || isWanted(target)),
-  );
-  const shown = chosen.slice(0, MOST_DRAWN);
+// Draws the edges that are `needed`, and as many others as fit. A `node` is drawn even if none of them touches it.
+function drawGraph(needed, node) {
+  const kept = new Set([...new Set([...needed, ...found.edges])].slice(0, MOST_DRAWN));
+  const shown = found.edges.filter((edge) => kept.has(edge));
   places = layOut(shown);
+  if (node && !places.has(node.id)) places.set(node.id, { x: 0, y: -EDGE_LENGTH }); // above all the others
   drawings = new Map();
-  for (const between of Map.groupBy(shown, (edge) => [edge.source, edge.target].sort().join()).values()) {
+  for (const between of Map.groupBy(shown, (edge) => endsOf(edge).sort().join()).values()) {
     between.forEach((edge, rank) => {
       const bend = 18 * (rank - (between.length - 1) / 2) * (edge.source < edge.target ? 1 : -1);
       drawings.set(edge, drawEdge(edge, places.get(edge.source), places.get(edge.target), bend));
@@ -198,15 +243,44 @@ function draw() {
   for (const [id, place] of places) drawings.set(nodes.get(id), drawNode(nodes.get(id), place));
   const marker = { id: "arrow", viewBox: "0 0 10 10", refX: 18, refY: 5, markerWidth: 7, markerHeight: 7, orient: "auto" };
   find("svg").replaceChildren(shape("marker", marker, shape("path", { d: "M0,0L10,5L0,10z" })), ...drawings.values());
-  look(firstView(shown, isWanted));
-
-  const ends = new Set(chosen.flatMap((edge) => [edge.source, edge.target]));
-  const byName = graph.nodes.filter((node) => isWanted(node.id)).sort((a, b) => a.name.localeCompare(b.name));
-  find("#edges").replaceChildren(listOf(chosen, edgeChoice));
-  find("#nodes").replaceChildren(listOf(byName.filter((node) => ends.has(node.id)), nodeChoice));
-  find("#alone").replaceChildren(listOf(byName.filter((node) => !linked.has(node.id)), nodeChoice));
-  find("output").value = `${shown.length} of ${edges.length} edges drawn${chosen.length > shown.length ? ", the surest first" : ""}`;
+  const order = found.query ? ", the best matches first" : ", the surest first";
+  find("output").value = `${shown.length} of ${edges.length} edges drawn${found.edges.length > shown.length ? order : ""}`;
 }
+
+// Runs the search and fills the lists, unless the filters are as they were. Says whether they have changed.
+function applyFilters() {
+  const filters = [form.elements.find.value.trim(), form.elements.relation.value, Number(form.elements.least.value)];
+  if (found?.filters.every((value, index) => value === filters[index])) return false;
+  found = { filters, ...search(...filters) };
+  find("#edges").replaceChildren(listOf(found.edges, edgeChoice));
+  find("#nodes").replaceChildren(listOf(found.nodes.filter(({ id }) => linked.has(id)), nodeChoice));
+  find("#alone").replaceChildren(listOf(found.nodes.filter(({ id }) => !linked.has(id)), nodeChoice));
+  return true;
+}
+
+function draw() {
+  const hasNewFilters = applyFilters();
+  const item = items.get(form.elements.chosen.value);
+  const node = nodes.get(item?.id);
+  const edge = found.edges.find((each) => each === item); // an edge that fails the filters is no longer chosen
+  const own = found.edges.filter((each) => (node ? touches(each, node) : each === edge));
+
+  // A new layout moves every node, so it is made only if something is missing from the drawing.
+  const needed = node ? [node, ...own.slice(0, MOST_DRAWN)] : edge ? own : found.edges.slice(0, MOST_DRAWN);
+  if (hasNewFilters || !needed.every((each) => drawings.has(each))) drawGraph(own, node);
+  for (const [drawn, drawing] of drawings) {
+    drawing.classList.toggle("chosen", drawn === item);
+    drawing.classList.toggle("near", Boolean(node) && touches(drawn, node));
+  }
+
+  if (edge) look(viewAround(endsOf(edge)));
+  else if (node) look({ ...places.get(node.id), scale: Math.max(view.scale, READABLE) });
+  else look(firstView());
+  find("#chosen").replaceChildren(...(edge ? edgePanel(edge) : node ? nodePanel(node, own) : searchPanel()));
+  find("aside").scrollTop = 0;
+}
+
+// The controls
 
 const KEYS = {
   ArrowLeft: () => pan(-80, 0),
@@ -237,10 +311,15 @@ addEventListener("pointerup", () => (pointer = null));
 addEventListener("resize", () => look());
 find("#in").addEventListener("click", KEYS["+"]);
 find("#out").addEventListener("click", KEYS["-"]);
-find("#fit").addEventListener("click", () => look(wholeView()));
-find("form").addEventListener("submit", (event) => event.preventDefault());
-find("form").addEventListener("input", draw);
+find("#fit").addEventListener("click", () => look(viewAround([...places.keys()])));
+form.elements.find.addEventListener("input", () => (form.elements.chosen.value = "")); // a new search ends the last choice
 for (const [label, some] of [...Map.groupBy(edges, (edge) => edge.label)].sort(([a], [b]) => a.localeCompare(b))) {
-  find("[name=relation]").append(new Option(`${label} (${some.length})`, label));
+  form.elements.relation.append(new Option(`${label} (${some.length})`, label));
 }
-draw();
+for (const type of types) {
+  const dot = element("span", "dot");
+  dot.style.background = colourOf(type);
+  find("#legend").append(element("span", "", dot, element("bdi", "", type)), " ");
+}
+find("#legend").append(element("span", "", element("span", "stroke"), "the chosen edge, or the chosen node's edges"));
+keepInAddress(form, draw);
