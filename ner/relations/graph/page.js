@@ -184,9 +184,7 @@ function edgePanel(edge) {
 }
 
 function nodePanel(node, passing) {
-  const sources = [...new Set(node.mentions.map((mention) => mention.document))];
-  const where = sources.length > BEST_MATCHES ? `${sources.length} articles` : sources.join(", ");
-  const about = element("p", "kinds", `${node.mentions.length} × ${spellingsOf(node).join(", ")}; in ${where}`);
+  const about = element("p", "kinds", `${node.mentions.length} × ${spellingsOf(node).join(", ")}`);
   const panel = [element("h2", "", ...titleOf(node)), about, listOf(passing, edgeChoice)];
   const hidden = edges.filter((edge) => touches(edge, node)).length - passing.length;
   if (hidden) {
@@ -194,7 +192,8 @@ function nodePanel(node, passing) {
     clear.className = "count";
     panel.push(clear);
   }
-  return panel;
+  const sources = new Set(node.mentions.map((mention) => mention.document));
+  return [...panel, element("p", "kinds", `Mentioned in ${[...sources].join(", ")}`)];
 }
 
 function searchPanel() {
