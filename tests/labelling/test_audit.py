@@ -47,7 +47,7 @@ def test_audit_ranks_planted_mistakes_first_with_their_place_and_correction(trai
         assert (word, tag[1:]) == (finding["word"]["text"], "-LOC")
     page = path.with_name("audit.html")
     assert f"{path}:{findings[0]['line']}" in cli("audit", path, "--ckpt", trained, "--report", page).out
-    assert findings[0]["text"] in page.read_text()
+    assert SEEN[places[0]] in page.read_text()
 
 
 def test_audit_without_a_checkpoint_judges_each_sentence_out_of_fold(trained, cli, planted, write):
