@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from helpers import MARKUP, TINY_TRAINING, json_lines, words_of
+from helpers import MARKUP, ROOT, TINY_TRAINING, json_lines, words_of
 
 import ner
 from ner.data.corpora import SAMPLE
@@ -75,6 +75,18 @@ def test_a_word_keeps_its_line_when_the_tagger_joins_words():
     tagger = SimpleNamespace(word_rules=WordRules(joins_compounds=True))
     (joined,) = _in_words_of(tagger, Document([sentence], "Jean-Paul sang")).sentences
     assert list(zip(joined.words, joined.lines, strict=True)) == [("Jean-Paul", 5), ("sang", 8)]
+
+
+@pytest.mark.parametrize("name", ["webanno.tsv", "hipe.tsv", "empty_node.conllu", "other_outside.csv"])
+def test_every_format_with_a_line_for_each_word_gives_that_line(name):
+    path = ROOT / "tests/cases" / name
+    rows = path.read_text().splitlines()
+    assert all(
+        word in rows[line - 1]
+        for document in ner.read(path)
+        for sentence in document.sentences
+        for word, line in zip(sentence.words, sentence.lines, strict=True)
+    )
 
 
 TYPES = ["LOC", "PER"]

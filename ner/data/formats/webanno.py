@@ -284,7 +284,8 @@ def join_tokens(sentences: list[SentenceRows]) -> tuple[Document, dict[int, tupl
             places[row.line] = offsets[-1]
             length += len(parts[-1])
             previous_end = row.end
-        built.append(Sentence(words, offsets=offsets, line=sentence.rows[0].line))
+        lines = [row.line for row in sentence.rows if not row.is_part]
+        built.append(Sentence(words, offsets=offsets, line=lines[0], lines=lines))
     return Document(built, "".join(parts), line=built[0].line), places
 
 
