@@ -229,6 +229,7 @@ def test_the_choice_and_the_filters_are_kept_in_the_address(show):
     page.fill("[name=least]", "0.5")
     page.press("#edges button >> nth=1", "Enter")
     assert page.inner_text("#chosen:focus h2") == "Acme → left → Rome (0.80)"
+    assert page.locator(".edge.chosen + .node").count() == 1  # drawn after the other edges, and so above them
     page.press("#chosen button >> nth=1", "Enter")
     page.go_back()
     page.reload()
@@ -279,6 +280,7 @@ def test_evidence_that_is_far_apart_in_an_article_is_all_in_sight(show):
     page.click("#edges button")
     marks = page.locator("#chosen mark")
     assert marks.all_inner_texts() == ["Acme", "Oslo"] * 2
+    assert "sentences 1 and 402" in page.inner_text("#chosen")
     assert all(is_in_sight(mark, page.locator("aside")) for mark in marks.all())
     assert page.evaluate("document.documentElement.scrollHeight <= innerHeight")
 

@@ -132,9 +132,10 @@ function quote(text, offset, evidence) {
 function evidenceFrom([source, evidence]) {
   const inOrder = evidence.toSorted((a, b) => a.start - b.start);
   const sentences = [...Map.groupBy(inOrder, ({ start, end }) => `${start} ${end}`).values()].map(([first]) => first);
-  const numbers = [...new Set(sentences.map((each) => each.sentence_index + 1))].join(" and ");
+  const numbers = [...new Set(sentences.map((each) => each.sentence_index + 1))];
+  const where = `${numbers.length > 1 ? "sentences" : "sentence"} ${new Intl.ListFormat("en").format(numbers.map(String))}`;
   const surest = Math.max(...evidence.map((each) => each.confidence)).toFixed(2);
-  const caption = element("p", "kinds", `Article ${source}, sentence ${numbers}, confidence ${surest}`);
+  const caption = element("p", "kinds", `Article ${source}, ${where}, confidence ${surest}`);
   const block = element("div", "", caption, ...sentences.map(({ sentence, start }) => quote(sentence, start, evidence)));
   if (articles.has(source)) {
     const whole = articles.get(source);
@@ -271,6 +272,8 @@ function draw() {
     drawing.classList.toggle("chosen", drawn === item);
     drawing.classList.toggle("near", Boolean(node) && touches(drawn, node));
   }
+
+  if (edge) find(".node").before(drawings.get(edge)); // above the other edges, which would cross out its label
 
   if (edge) look(viewAround(endsOf(edge)));
   else if (node) look({ ...places.get(node.id), scale: Math.max(view.scale, READABLE) });
