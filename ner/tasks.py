@@ -151,7 +151,7 @@ def evaluate_on(ckpt: Any, source: Source) -> Report:
     return evaluate(request)[0][0]
 
 
-def compare(request: CompareRequest) -> list[Report]:
+def compare(request: CompareRequest) -> tuple[list[Report], str]:
     files = [path for system in request.systems for path in system.files.values()]
     owners = [task for task in map(get_task, TASKS) if any(map(task.owns_predictions, files))]
     # Entities may come in any format that the readers know, so they are what is left.

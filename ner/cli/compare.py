@@ -21,12 +21,11 @@ def add_flags(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     from ner import tasks
-    from ner.report.terminal import format_comparison
     from ner.runs.comparison import CompareRequest, find_systems, shared_test_sets
 
     a = find_systems(options.a)
     b = find_systems(options.b)
     test_sets = shared_test_sets([*a, *b], options.test)
     request = CompareRequest(a, b, test_sets, options.gold, flags.source_from(options), flags.listed(options.symmetric))
-    for comparison in tasks.compare(request):
-        print(as_json_line(comparison) if options.json else format_comparison(comparison))
+    comparisons, text = tasks.compare(request)
+    print("\n".join(map(as_json_line, comparisons)) if options.json else text)

@@ -152,12 +152,11 @@ def plot_from(options: Namespace, default: Path) -> Path:
 
 def page_from(options: Namespace, inputs: list[str]) -> Path | None:
     """Returns the file that `--report` names, if it is fit to be written."""
-    from ner.report.page import check_report_path
-
     if not options.report:
         return None
-    check_report_path(options.report)
     page = Path(options.report)
+    if page.suffix.lower() not in (".html", ".htm"):  # so that a slip of the hand cannot write over a data file
+        raise UserError(f"--report takes a file name that ends in .html, not {options.report}")
     check_not_an_input(page, map(Path, inputs))
     check_writable(page)
     # Data can come in by a folder or a run's config too, but it is never a web page.

@@ -13,10 +13,7 @@ from typing import Any
 import numpy as np
 
 from ner.ordering.notebook import Notebook
-from ner.report.terminal import (
-    columns,
-    join_lines,
-)
+from ner.report.terminal import Table, format_table
 from ner.scoring.bootstrap import interval, resample
 from ner.scoring.compare import paired_test
 
@@ -105,18 +102,12 @@ def is_english(notebook: Notebook) -> bool:
 
 def format_taus(report: Mapping[str, Any]) -> str:
     """Format one set of notebooks' Kendall tau, by language and by decoding."""
-    argmax = report["argmax"]
-    groups = [
-        ("all", report, argmax),
-        ("english", report["english"], argmax["english"]),
-        ("other", report["other"], argmax["other"]),
-    ]
     rows = [["", "notebooks", "tau", "95% interval", "with argmax", "95% interval"]]
-    for name, scores, argmax_scores in groups:
-        rows.append([name, f"{scores['notebooks']:,}", *_tau_cells(scores), *_tau_cells(argmax_scores)])
-    title = f"{report['name']}: pooled Kendall tau, with intervals over notebooks"
+    for name in ("all", "english", "other"):
+        expected, argmax = (scores if name == "all" else scores[name] for scores in (report, report["argmax"]))
+        rows.append([name, f"{expected['notebooks']:,}", *_tau_cells(expected), *_tau_cells(argmax)])
     remark = f"{report['cut_cells']:,} of {report['cells']:,} cells were cut to the token limit"
-    return join_lines([title, columns(rows), "", remark])
+    return format_table(Table("pooled Kendall tau, with intervals over notebooks", rows, remark), report["name"])
 
 
 def _tau_cells(scores: Mapping[str, Any]) -> list[str]:

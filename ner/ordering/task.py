@@ -20,6 +20,7 @@ from ner.ordering.notebook import Notebook
 from ner.ordering.orderer import Encoded, Orderer
 from ner.ordering.splits import NotebookSplits, find_test_sets, load_notebook_splits
 from ner.ordering.tables import as_csv, listed_places, read_table
+from ner.report.terminal import format_comparison
 from ner.runs.comparison import CompareRequest, System
 from ner.runs.folder import Report, Results
 from ner.runs.run import CHECKPOINT_FILES, Run
@@ -142,7 +143,7 @@ def holds_orders(path: Path) -> bool:
     return bool(re.fullmatch(rb"\W*id\W+cell_order\W*", header, re.IGNORECASE))
 
 
-def compare(request: CompareRequest) -> list[Report]:
+def compare(request: CompareRequest) -> tuple[list[Report], str]:
     """Compares taus. A CSV file does not hold the true order, so that comes from --gold or the runs' own test sets."""
     for system in request.systems:
         if not all(map(holds_orders, system.files.values())):
@@ -165,7 +166,7 @@ def compare(request: CompareRequest) -> list[Report]:
         a = [_read_orders(system, name, test) for system in request.a]
         b = [_read_orders(system, name, test) for system in request.b]
         comparisons.append({"name": test.name, "of": "orders"} | compare_orders(test.notebooks, a, b))
-    return comparisons
+    return comparisons, "\n".join(format_comparison(result, "tau", "{:.4f}".format) for result in comparisons)
 
 
 def _read_orders(system: System, test_set: str, gold: Collection) -> list[list[int]]:

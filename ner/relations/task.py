@@ -12,6 +12,7 @@ from ner.messages import UserError, counted, note, suggest, warn
 from ner.relations.document import recipe as document_recipe
 from ner.relations.document.evaluate import facts_report
 from ner.relations.document.extractor import FactExtractor, load_fact_extractor
+from ner.relations.document.scores import fact_tables
 from ner.relations.evaluate import relations_report, validate
 from ner.relations.extractor import WEIGHT_PREFIX, Extractor, load_extractor, new_classifier, save_extractor
 from ner.relations.model import JointExample, JointModel, collate_joint
@@ -131,12 +132,12 @@ def load(files: CheckpointFiles, options: LoadOptions) -> Extractor | FactExtrac
 def evaluate(request: EvaluateRequest) -> tuple[list[Report], str]:
     extractor = request.loaded or load(request.files, request.load_options)
     if isinstance(extractor, FactExtractor):
-        return evaluate_tagger(request, extractor, partial(facts_report, extractor, request.world))
+        return evaluate_tagger(request, extractor, partial(facts_report, extractor, request.world), fact_tables)
     return evaluate_tagger(request, extractor, partial(relations_report, extractor, request.world))
 
 
 def summarise(results: Results) -> str:
-    tables = [format_scores(report, confusion=False) for report in results["test"].values()]
+    tables = [format_scores(report, confusion=False, more=fact_tables(report)) for report in results["test"].values()]
     dev_f1 = headlines(results).dev
     verdict = "no dev score" if dev_f1 is None else f"best dev relation F1 {percent(dev_f1)}"
     return "\n".join([*tables, f"{verdict}, at step {results['best_step']}"])

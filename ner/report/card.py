@@ -1,7 +1,7 @@
 """A model card for the Hugging Face Hub. It holds no text of any corpus, and no path."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -35,18 +35,7 @@ def model_card(results: Mapping[str, Any], types: Sequence[str], loads_in_transf
 
     rows = ["| data | of | F1 | 95% interval | precision | recall |", "|---|---|---|---|---|---|"]
     for name, report in reports.items():
-        for kind, scores in (
-            ("entities", report),
-            *((key, report and report.get(key)) for key in ("relations", "facts")),
-        ):
-            if micro := scores and scores["micro"]:
-                figures = [
-                    percent(micro["f1"]),
-                    f1_interval(micro),
-                    percent(micro["precision"]),
-                    percent(micro["recall"]),
-                ]
-                rows.append(f"| {_as_text(name)} | {kind} | {' | '.join(figures)} |")
+        rows += _score_rows(name, report) if report else []
     scores_text = (
         "An entity counts only if its span and its type are exactly right. The intervals are from a bootstrap over the "
         "data, and do not cover the noise between seeds."
@@ -67,6 +56,14 @@ def model_card(results: Mapping[str, Any], types: Sequence[str], loads_in_transf
         "".join(f"    {line}\n" for line in yaml.safe_dump(recipe, sort_keys=False, allow_unicode=True).splitlines()),
     ]
     return "\n\n".join(sections)
+
+
+def _score_rows(name: str, report: Mapping[str, Any]) -> Iterator[str]:
+    """Yield a row for a data set's entities, and one for each other thing that its report scores in the same way."""
+    for kind, scores in {"entities": report, **report}.items():
+        if isinstance(scores, Mapping) and isinstance(scores.get("resampled"), str):
+            f1, precision, recall = (percent(scores["micro"][key]) for key in ("f1", "precision", "recall"))
+            yield f"| {_as_text(name)} | {kind} | {f1} | {f1_interval(scores['micro'])} | {precision} | {recall} |"
 
 
 def _index_entry(name: str, report: Mapping[str, Any]) -> dict[str, Any]:

@@ -4,31 +4,21 @@ Text from the user's data is either escaped here, or passed as JSON to page.js, 
 """
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from html import escape
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-from ner.messages import UserError, note
+from ner.messages import note
 from ner.report.standalone import ASSETS, menu, sentence_list, write_page
-from ner.report.terminal import (
-    STRICT_RELATIONS,
-    Table,
-    confusion_rows,
-    fact_remarks,
-    fact_rows,
-    relation_remarks,
-    score_remarks,
-    score_rows,
-    target_remark,
-    threshold_rows,
-)
+from ner.report.terminal import Table, confusion_table, entity_table, relation_tables, threshold_table
 from ner.scoring.errors import KINDS, NO_ENTITY, match_spans
 from ner.scoring.passages import Passage
 from ner.text.document import Span
 
 Scored = tuple[Mapping[str, Any], Sequence[Passage]]  # a data set's score report, and the passages behind it
+MoreTables = Callable[[Mapping[str, Any]], Sequence[Table]]  # what a task shows of its own keys of a report
 Curve = list[tuple[float, float]]
 
 CHARTS = {"Loss": ("train_loss", "dev_loss"), "Strict F1": ("train_f1", "dev_f1"), "Learning rate": ("lr",)}
@@ -42,12 +32,6 @@ MAX_POINTS = 400  # of a curve; a longer one is thinned
 LEFT, RIGHT, TOP, BOTTOM = 56, 310, 10, 140  # the edges of a chart's plotting area, in pixels
 
 
-def check_report_path(path: str | None) -> None:
-    """Refuse a report's name unless it ends in .html, so that a slip of the hand cannot write over a data file."""
-    if path and Path(path).suffix.lower() not in (".html", ".htm"):
-        raise UserError(f"--report takes a file name that ends in .html, not {path}")
-
-
 def write_report(
     path: Path,
     title: str,
@@ -55,6 +39,7 @@ def write_report(
     metrics: Path | None,
     with_text: bool,
     overview: Table | None = None,
+    more_tables: MoreTables = lambda report: (),
 ) -> None:
     """Write a page with a section for each scored data set.
 
@@ -65,41 +50,24 @@ def write_report(
         links = [f'<a href="#set-{index}">{escape(report["name"])}</a>' for index, (report, _) in enumerate(scored)]
         parts.append(f"<nav>{' '.join(links)}</nav>")
     if overview:
-        table = _table(overview.rows, overview.title[0].upper() + overview.title[1:])
-        parts.append(f"<h2>Overview</h2>{_side_by_side(table)}<p>{escape(overview.remark)}</p>")
+        parts.append(f"<h2>Overview</h2>{_row(overview)}")
     if metrics and metrics.exists():
-        parts.append("<h2>Training</h2>")
-        parts.append(_training_charts(metrics))
+        parts.append(f"<h2>Training</h2>{_training_charts(metrics)}")
     for index, (report, passages) in enumerate(scored):
-        parts.append(
-            f'<section id="set-{index}" tabindex="-1">{_section(index, report, passages, with_text)}</section>'
-        )
+        parts.append(f'<section id="set-{index}" tabindex="-1"><h2>{escape(report["name"])}</h2>')
+        parts.append(_row(entity_table(report), _table(confusion_table(report), clickable=with_text)))
+        if (confidence := report.get("confidence")) and confidence["bins"]:
+            parts.append(_row(threshold_table(confidence), *_confidence_charts(confidence)))
+        parts += map(_row, [*relation_tables(report), *more_tables(report)])
+        parts.append(_sentence_browser(index, report, passages) if with_text else "<p>The text was left out.</p>")
+        parts.append("</section>")
     write_page(path, title, parts, [ASSETS / "lines.js", ASSETS / "page.js"])
     note(f"report: {path}")
 
 
-def _section(index: int, report: Mapping[str, Any], passages: Sequence[Passage], with_text: bool) -> str:
-    scores = _table(score_rows(report), f"Strict entity scores, with intervals over {report['resampled']}")
-    confusion = _table(confusion_rows(report), "Types of overlapping gold and predicted entities", clickable=with_text)
-    parts = [f"<h2>{escape(report['name'])}</h2>", _side_by_side(scores, confusion), _bullets(score_remarks(report))]
-    if (confidence := report.get("confidence")) and confidence["bins"]:
-        parts.append(_confidence_figures(confidence))
-    if relations := report.get("relations"):
-        parts.append(_side_by_side(_table(score_rows(relations), STRICT_RELATIONS.capitalize())))
-        parts.append(_bullets(relation_remarks(relations)))
-    if facts := report.get("facts"):
-        by_relation = _table(score_rows(facts), "Facts by relation, end to end")
-        parts.append(_side_by_side(_table(fact_rows(facts), "Facts"), by_relation) + _bullets(fact_remarks(facts)))
-    if with_text:
-        parts.append(_sentence_browser(index, report, passages))
-    else:
-        parts.append("<p>The text was left out of this report.</p>")
-    return "".join(parts)
-
-
-def _table(rows: list[list[str]], caption: str, clickable: bool = False) -> str:
+def _table(table: Table, clickable: bool = False) -> str:
     """Mark up a table whose first row and first column are headings. page.js answers a click on a count."""
-    header, *body = rows
+    header, *body = table.rows
     headings = "".join(f'<th scope="col">{escape(cell)}</th>' for cell in header)
     lines = [f"<tr>{headings}</tr>"]
     for name, *values in body:
@@ -108,16 +76,13 @@ def _table(rows: list[list[str]], caption: str, clickable: bool = False) -> str:
         ]
         cells = "".join(f"<td>{content}</td>" for content in contents)
         lines.append(f'<tr><th scope="row">{escape(name)}</th>{cells}</tr>')
-    return f"<table><caption>{caption}</caption>{''.join(lines)}</table>"
+    return f"<table><caption>{escape(table.title[0].upper() + table.title[1:])}</caption>{''.join(lines)}</table>"
 
 
-def _side_by_side(*elements: str) -> str:
-    return f'<div class="row">{"".join(elements)}</div>'
-
-
-def _bullets(lines: Sequence[str]) -> str:
-    items = "".join(f"<li>{escape(line)}</li>" for line in lines)
-    return f"<ul>{items}</ul>"
+def _row(table: Table, *beside: str) -> str:
+    """Mark up a table with other elements `beside` it, and with its remarks under them all."""
+    remarks = "".join(f"<li>{escape(line)}</li>" for line in table.remark.splitlines())
+    return f'<div class="row">{_table(table)}{"".join(beside)}</div><ul>{remarks}</ul>'
 
 
 # The sentence browser
@@ -166,27 +131,21 @@ def _relation_matches(passage: Passage) -> list[tuple[str, str, str]]:
     gold = set(passage.gold_relations)
     predicted = set(passage.predicted_relations or ())
     by_kind = {"correct": gold & predicted, "missed": gold - predicted, "spurious": predicted - gold}
-    matches = []
-    for kind, relations in by_kind.items():
-        for relation in sorted(relations):
-            matches.append((kind, relation.label, passage.statement(relation)))
-    return matches
+    return [(kind, each.label, passage.statement(each)) for kind, some in by_kind.items() for each in sorted(some)]
 
 
 # Charts
 
 
-def _confidence_figures(confidence: dict[str, Any]) -> str:
+def _confidence_charts(confidence: Mapping[str, Any]) -> list[str]:
     """Draw how often each confidence was right, and what each threshold would keep."""
     bins = [(row["confidence"], row["precision"]) for row in confidence["bins"]]
     rows = [row for row in confidence["thresholds"] if row["predicted"]]
     precision, recall = ([(row["threshold"], row[key]) for row in rows] for key in ("precision", "recall"))
-    figures = _side_by_side(
+    return [
         _chart("Precision by confidence", {"ideal": [(0, 0), (1, 1)], "measured": bins}, in_fractions=True),
         _chart("Scores by least confidence", {"recall": recall, "precision": precision}, in_fractions=True),
-        _table(threshold_rows(confidence), "What each least confidence keeps"),
-    )
-    return figures + (_bullets([target_remark(confidence["target"])]) if "target" in confidence else "")
+    ]
 
 
 def _training_charts(metrics: Path) -> str:
@@ -208,7 +167,7 @@ def _training_charts(metrics: Path) -> str:
                 curves[split] = curve
         if curves:
             charts.append(_chart(f"{title} by step", curves, best_steps))
-    return _side_by_side(*charts)
+    return f'<div class="row">{"".join(charts)}</div>'
 
 
 def _chart(caption: str, curves: dict[str, Curve], best_steps: Sequence[int] = (), in_fractions: bool = False) -> str:
@@ -228,7 +187,9 @@ def _chart(caption: str, curves: dict[str, Curve], best_steps: Sequence[int] = (
         x, _ = _to_pixels(step / max_x, 0)
         marks.append(f'<path class="best" d="M{x:.1f},{TOP}V{BOTTOM}"><title>best, step {step:,}</title></path>')
     for name, curve in curves.items():
-        pixels = [_to_pixels(x / max_x, y / max_y) for x, y in _thinned(curve)]
+        *earlier, last = curve
+        thinned = [*earlier[:: len(curve) // MAX_POINTS + 1], last]
+        pixels = [_to_pixels(x / max_x, y / max_y) for x, y in thinned]
         points = " ".join(f"{x:.1f},{y:.1f}" for x, y in pixels)
         marks.append(f'<polyline class="{"dev" if name in DOTTED else "train"}" points="{points}"/>')
         if name in DOTTED:
@@ -246,10 +207,3 @@ def _chart(caption: str, curves: dict[str, Curve], best_steps: Sequence[int] = (
 def _to_pixels(across: float, up: float) -> tuple[float, float]:
     """Convert fractions of the plotting area's width and height to SVG coordinates."""
     return LEFT + across * (RIGHT - LEFT), BOTTOM - up * (BOTTOM - TOP)
-
-
-def _thinned(curve: Curve) -> Curve:
-    """Keep about MAX_POINTS evenly spaced points of a curve, and always its last."""
-    *earlier, last = curve
-    stride = len(curve) // MAX_POINTS + 1
-    return [*earlier[::stride], last]

@@ -145,7 +145,7 @@ def plot_sweep(rows: list[Row], path: Path) -> None:
     for unused_panel in panels[len(columns) :]:
         unused_panel.set_visible(False)
 
-    caption = f"strict micro F1 or 100 × tau: each seed, and mean ± standard deviation ({BEST_MARK} best on dev)"
+    caption = f"100 × the score: each seed, and mean ± standard deviation ({BEST_MARK} best on dev)"
     figure.supxlabel(caption, fontsize="medium")
     figure.supylabel(", ".join(rows[0]["settings"]), fontsize="medium")
     with replacing(path) as temporary:

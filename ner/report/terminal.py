@@ -1,21 +1,22 @@
 """Formats scores, comparisons and corpus summaries as text for a terminal.
 
 Every `format_` function blanks the control characters in what it returns, so that no data can drive the terminal.
-The `_rows` and `_remarks` functions are shared with the HTML report.
+The tables are shared with the HTML report.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from statistics import fmean
 from typing import Any, NamedTuple
 
 from ner.messages import counted
 from ner.report.escaping import for_terminal, on_one_line
 from ner.scoring.errors import NO_ENTITY
+from ner.scoring.scores import ScoreRow
 from ner.text.span_limits import MUCH_OVERLAP
 
 AVERAGES = ("micro", "macro", "weighted")
 MEASURES = ("precision", "recall", "f1")
-STRICT_RELATIONS = "strict relation scores, with predicted entities: both spans, both types, direction and label"
 LENIENT_RELATIONS = {
     "boundaries_only": "boundaries only, whatever the entities' types",
     "gold_entities": "given gold entities",
@@ -38,7 +39,7 @@ class Table(NamedTuple):
 
     title: str
     rows: list[list[str]]  # the header comes first
-    remark: str
+    remark: str = ""  # the lines that go under it
 
 
 def percent(value: float) -> str:
@@ -63,12 +64,18 @@ def join_lines(lines: Iterable[str]) -> str:
     return for_terminal("\n".join(lines)) + "\n"
 
 
+def f1_interval(scores: Mapping[str, Any]) -> str:
+    low, high = scores["interval"]
+    return f"{100 * low:.1f} to {100 * high:.1f}"
+
+
 def f1_with_interval(report: Mapping[str, Any]) -> str:
     return f"{percent(report['micro']['f1'])} ({f1_interval(report['micro'])})"
 
 
-def format_table(table: Table) -> str:
-    return join_lines([table.title, columns(table.rows), "", table.remark])
+def format_table(table: Table, name: str = "") -> str:
+    title = f"{name}: {table.title}" if name else table.title
+    return join_lines([title, columns(table.rows), *(["", table.remark] if table.remark else [])])
 
 
 def _hint_if_cut(items: Sequence[object], limit: int) -> str:
@@ -78,42 +85,32 @@ def _hint_if_cut(items: Sequence[object], limit: int) -> str:
 # Entity and relation scores
 
 
-def format_scores(report: Mapping[str, Any], confusion: bool = True) -> str:
-    """Format one data set's score report."""
-    name = report.get("name", "scores")
-    lines = [f"{name}: strict entity scores, with intervals over {report['resampled']}"]
-    lines += [columns(score_rows(report)), "", *score_remarks(report)]
+def format_scores(report: Mapping[str, Any], confusion: bool = True, more: Sequence[Table] = ()) -> str:
+    """Format one data set's score report, and after it any `more` tables that a task has made of it."""
+    tables = [entity_table(report)]
     if confusion and 1 < len(report["types"]) <= MAX_CONFUSION_TYPES:
-        lines += ["", columns(confusion_rows(report))]
-    if confusion and (confidence := report.get("confidence")) and confidence["bins"]:
-        lines += ["", columns(threshold_rows(confidence), left=0)]
-    if target := report.get("confidence", {}).get("target"):
-        lines += ["", target_remark(target)]
-    if relations := report.get("relations"):
-        lines += ["", f"{name}: {STRICT_RELATIONS}"]
-        lines += [columns(score_rows(relations)), "", *relation_remarks(relations)]
-    if facts := report.get("facts"):
-        lines += ["", f"{name}: facts, with intervals over documents", columns(fact_rows(facts)), *fact_remarks(facts)]
-    return join_lines(lines)
+        tables.append(confusion_table(report))
+    if confusion and "confidence" in report:
+        tables.append(threshold_table(report["confidence"]))
+    tables += [*relation_tables(report), *more]
+    return "\n".join(format_table(table, report.get("name", "")) for table in tables)
 
 
-def score_rows(report: Mapping[str, Any]) -> list[list[str]]:
-    """Return a header, a row for each type, and a row for each average."""
-    named_scores = list(report["types"].items())
-    named_scores += [(name, report[name]) for name in AVERAGES]
-    return _rows_of(named_scores)
+def by_type(report: Mapping[str, Any]) -> list[tuple[str, ScoreRow]]:
+    """List the scores of each type, and then each average."""
+    return [*report["types"].items(), *((name, report[name]) for name in AVERAGES)]
 
 
-def _rows_of(named_scores: Sequence[tuple[str, dict[str, Any]]]) -> list[list[str]]:
+def score_table(title: str, named_scores: Iterable[tuple[str, ScoreRow]], remarks: Sequence[str] = ()) -> Table:
     rows = [["", "precision", "recall", "F1", "95% interval", "gold", "predicted"]]
     for name, scores in named_scores:
-        measures = [percent(scores[measure]) for measure in MEASURES]
+        measures = map(percent, (scores["precision"], scores["recall"], scores["f1"]))
         rows.append([name, *measures, f1_interval(scores), f"{scores['gold']:,}", f"{scores['predicted']:,}"])
-    return rows
+    return Table(title, rows, "\n".join(remarks))
 
 
-def score_remarks(report: Mapping[str, Any]) -> list[str]:
-    """Return the lines that go under a table of entity scores."""
+def entity_table(report: Mapping[str, Any]) -> Table:
+    """Tabulate the strict scores of the entities, with the other figures as remarks."""
     errors = ", ".join(f"{count:,} {kind.replace('_', ' ')}" for kind, count in report["errors"].items())
     lenient = ", ".join(f"{name} F1 {percent(scores['f1'])}" for name, scores in report["lenient"].items())
     word_accuracy = percent(report["words"]["accuracy"])
@@ -133,19 +130,19 @@ def score_remarks(report: Mapping[str, Any]) -> list[str]:
         lines.append(f"recall counts {counted(report['unreachable'], 'gold span')} out of this tagger's reach")
     if report.get("skipped_rows"):
         lines.append(f"{counted(report['skipped_rows'], 'ruined row was', 'ruined rows were')} skipped")
-    return lines
+    return score_table(f"strict entity scores, with intervals over {report['resampled']}", by_type(report), lines)
 
 
-def threshold_rows(confidence: dict[str, Any]) -> list[list[str]]:
-    """Return a header, and a row for what each least confidence would keep."""
+def threshold_table(confidence: Mapping[str, Any]) -> Table:
     rows = [["least confidence", "precision", "recall", "predicted"]]
     for row in confidence["thresholds"]:
         precision = "-" if row["precision"] is None else percent(row["precision"])
         rows.append([f"{row['threshold']:.2f}", precision, percent(row["recall"]), f"{row['predicted']:,}"])
-    return rows
+    remark = _target_remark(confidence["target"]) if "target" in confidence else ""
+    return Table("what each least confidence keeps", rows, remark)
 
 
-def target_remark(target: dict[str, Any]) -> str:
+def _target_remark(target: dict[str, Any]) -> str:
     """Return the line that names the threshold for a wanted precision, or says that the data supports none."""
     wanted = f"a precision of {100 * target['precision']:g}"
     if not (found := target["found"]):
@@ -155,86 +152,54 @@ def target_remark(target: dict[str, Any]) -> str:
     return f"for {wanted} with 95% confidence, use --min-confidence {found['threshold']:g}; here it gives {scores}"
 
 
-def relation_remarks(relations: dict[str, Any]) -> list[str]:
-    """Return the lines that go under a table of relation scores."""
+def relation_tables(report: Mapping[str, Any]) -> list[Table]:
+    """Tabulate the scores of the relations, if the scorer found any on both sides."""
+    if not (relations := report.get("relations")):
+        return []
     lines = []
     for key, description in LENIENT_RELATIONS.items():
         if key in relations:
-            micro = relations[key]["micro"]
-            lines.append(f"not strict, {description}: micro F1 {percent(micro['f1'])} ({f1_interval(micro)})")
+            lines.append(f"not strict, {description}: micro F1 {f1_with_interval(relations[key])}")
     if relations.get("unreachable"):
         lines.append(f"recall counts {counted(relations['unreachable'], 'gold relation')} out of reach")
-    return lines
+    title = "strict relation scores, with predicted entities: both spans, both types, direction and label"
+    return [score_table(title, by_type(relations), lines)]
 
 
-def fact_rows(facts: dict[str, Any]) -> list[list[str]]:
-    """Return a header, and a row for each way of scoring the facts."""
-    given = facts["gold_entities"]
-    named_scores = {
-        "strict, end to end": facts,
-        "given gold entities": given,
-        "  not seen in training": given.get("unseen"),
-        "  within a sentence": given["within_sentences"],
-        "  across sentences": given["across_sentences"],
-        "entities, as groups of mentions": facts["groups"],
-    }
-    return _rows_of([(name, scores["micro"]) for name, scores in named_scores.items() if scores])
-
-
-def fact_remarks(facts: dict[str, Any]) -> list[str]:
-    lines = ["end to end, a fact needs every mention of both entities, their types and the relation to be right"]
-    if facts["unreachable"]:
-        lines.append(f"recall counts {counted(facts['unreachable'], 'gold fact')} out of reach")
-    return lines
-
-
-def confusion_rows(report: Mapping[str, Any]) -> list[list[str]]:
-    """Return the confusion table, with a row for each gold type and a column for each predicted type."""
+def confusion_table(report: Mapping[str, Any]) -> Table:
     types = [*report["types"], NO_ENTITY]
     rows = [["gold \\ predicted", *types]]
     for gold_type in types:
         counts = report["confusion"].get(gold_type, {})
         rows.append([gold_type, *(f"{counts.get(predicted_type, 0):,}" for predicted_type in types)])
-    return rows
-
-
-def f1_interval(scores: Mapping[str, Any]) -> str:
-    low, high = scores["interval"]
-    return f"{100 * low:.1f} to {100 * high:.1f}"
+    return Table("types of overlapping gold and predicted entities", rows)
 
 
 # Comparisons
 
 
-def format_comparison(result: Mapping[str, Any]) -> str:
-    """Format the comparison of two systems' entities, relations or orders on one test set."""
-    of_orders = result["of"] == "orders"
-    metric_key = "kendall_tau" if of_orders else "f1"
-    metric_name = "tau" if of_orders else "F1"
+def format_comparison(result: Mapping[str, Any], metric: str = "F1", number: Callable[[float], str] = percent) -> str:
+    """Format the comparison of two systems on one test set. `number` formats a value of the metric."""
 
-    def number(value: float, sign: str = "") -> str:
-        return f"{value:{sign}.4f}" if of_orders else f"{100 * value:{sign}.2f}"
+    def signed(value: float) -> str:
+        return f"{'-' if value < 0 else '+'}{number(abs(value))}"
 
-    title = f"{result['name']}, relations" if result["of"] == "relations" else result["name"]
     low, high = result["interval"]
-    lines = [f"{title}: {_verdict(low, high)}"]
+    lines = [f"{result['name']}, {result['of']}: {_verdict(low, high)}"]
     for side in ("a", "b"):
-        line = f"  {side.upper()}: {metric_name} {number(result[side][metric_key])}"
         runs = result[side]["runs"]
-        if len(runs) > 1:
-            line += f" (mean of {', '.join(map(number, runs))})"
-        lines.append(line)
+        each_run = f" (mean of {', '.join(map(number, runs))})" if len(runs) > 1 else ""
+        lines.append(f"  {side.upper()}: {metric} {number(fmean(runs))}{each_run}")
 
-    difference = number(result["difference"], sign="+")
-    bounds = f"{number(low, sign='+')} to {number(high, sign='+')}"
-    lines.append(f"  B - A: {difference}, 95% interval {bounds}, p = {result['p_value']:.3f}")
+    bounds = f"{signed(low)} to {signed(high)}"
+    lines.append(f"  B - A: {signed(result['difference'])}, 95% interval {bounds}, p = {result['p_value']:.3f}")
     covers = f"  this covers the choice of test {result['resampled']}"
     if result["covers_seed_noise"]:
         lines.append(f"{covers} and seed noise")
     else:
         lines.append(f"{covers} only; seed noise is not covered without several seeds a side")
 
-    if not of_orders:
+    if "only_a" in result:
         lines += _found_only_by("A", result["only_a"], result["of"])
         lines += _found_only_by("B", result["only_b"], result["of"])
     return join_lines(lines)

@@ -53,8 +53,8 @@ class Task:
     evaluate: Callable[[EvaluateRequest], tuple[list[Report], str]]
     # Returns the figures that `ner sweep` tabulates.
     headlines: Callable[[Any], Headlines]
-    # Tests whether B is better than A, on each test set.
-    compare: Callable[[CompareRequest], list[Report]]
+    # Tests whether B is better than A, on each test set, and returns the same as text too.
+    compare: Callable[[CompareRequest], tuple[list[Report], str]]
     # Returns the README.md of a finished run's best/.
     model_card: Callable[[Results, CheckpointFiles], str] | None = None
     # Tells whether a file holds predictions in a format that only this task writes.

@@ -7,7 +7,7 @@ from typing import NotRequired
 from ner.data.corpora import apply_options, unify_types
 from ner.data.source import Corpus, Source
 from ner.messages import UserError, counted, note, warn
-from ner.report.page import write_report
+from ner.report.page import MoreTables, write_report
 from ner.report.terminal import format_scores, format_table
 from ner.runs.folder import Report
 from ner.runs.splits import kept_sets, read_sources
@@ -136,7 +136,10 @@ def warn_if_no_context(tagger: Predictor, documents: Sequence[Document], where: 
 
 
 def evaluate_tagger(
-    request: EvaluateRequest, tagger: Predictor, make_report: MakeReport = full_report
+    request: EvaluateRequest,
+    tagger: Predictor,
+    make_report: MakeReport = full_report,
+    more_tables: MoreTables = lambda report: (),
 ) -> tuple[list[Report], str]:
     """Scores a tagger on the data that is named, or else on its run's own test sets."""
     if request.ensemble or request.weights:
@@ -156,11 +159,10 @@ def evaluate_tagger(
         scored.append((make_report(evaluation, training), evaluation.passages))
 
     if request.page and request.world.is_rank_zero:
-        write_report(
-            request.page, request.name, scored, run.metrics if run else None, request.page_has_text, request.overview
-        )
+        metrics = run.metrics if run else None
+        write_report(request.page, request.name, scored, metrics, request.page_has_text, request.overview, more_tables)
     reports = [report for report, _ in scored]
-    tables = list(map(format_scores, reports))
+    tables = [format_scores(report, more=more_tables(report)) for report in reports]
     if request.overview and not request.data:
         tables.append(format_table(request.overview))
     return reports, "\n".join(tables)

@@ -7,6 +7,7 @@ from ner.config.loading import changed_sections
 from ner.config.sections import Config
 from ner.encoder.files import CheckpointFiles
 from ner.report.card import model_card
+from ner.report.terminal import format_comparison
 from ner.runs.comparison import CompareRequest, System
 from ner.runs.folder import Report, Results
 from ner.runs.sweep import Headlines
@@ -42,7 +43,7 @@ def card(results: Results, files: CheckpointFiles) -> str:
     return model_card(results, types, loads_in_transformers=is_plain)
 
 
-def compare(request: CompareRequest) -> list[Report]:
+def compare(request: CompareRequest) -> tuple[list[Report], str]:
     """Compares entities on each test set, and relations too if every system has them."""
 
     def read(system: System, test_set: str) -> list[Passage]:
@@ -58,7 +59,7 @@ def compare(request: CompareRequest) -> list[Report]:
         comparisons.append({"name": name, "of": "entities"} | compare_passages(a, b))
         if all(map(has_relations, (*a, *b))):
             comparisons.append({"name": name, "of": "relations"} | compare_passages(a, b, of_relations=True))
-    return comparisons
+    return comparisons, "\n".join(map(format_comparison, comparisons))
 
 
 PLAIN = Recipe(applies=is_plain, check_config=check_config, load_data=load_data, train=train, summarise=summarise)

@@ -3,6 +3,9 @@
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
+from ner.messages import counted
+from ner.report.terminal import Table, by_type, score_table
+from ner.runs.folder import Report
 from ner.scoring.familiarity import TrainingText
 from ner.scoring.passages import Passage
 from ner.scoring.scores import strict_scores
@@ -75,3 +78,24 @@ def score_facts(
 
 def _keyed_groups(document: Document) -> list[Keyed]:
     return [Keyed(group, type_of(group)) for group in document.groups or []]
+
+
+def fact_tables(report: Report) -> list[Table]:
+    """Tabulates a report's facts, if it has any: by relation, and then in each way of scoring them."""
+    if not (facts := report.get("facts")):
+        return []
+    given = facts["gold_entities"]
+    ways = {
+        "strict, end to end": facts,
+        "given gold entities": given,
+        "  not seen in training": given.get("unseen"),
+        "  within a sentence": given["within_sentences"],
+        "  across sentences": given["across_sentences"],
+        "entities, as groups of mentions": facts["groups"],
+    }
+    remarks = ["end to end, a fact needs every mention of both entities, their types and the relation to be right"]
+    if facts["unreachable"]:
+        remarks.append(f"recall counts {counted(facts['unreachable'], 'gold fact')} out of reach")
+    rows = [(name, scores["micro"]) for name, scores in ways.items() if scores]
+    by_relation = score_table("facts by relation, end to end", by_type(facts))
+    return [by_relation, score_table("facts, with intervals over documents", rows, remarks)]
