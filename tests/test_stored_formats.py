@@ -3,7 +3,6 @@
 import json
 import math
 import shutil
-from dataclasses import replace
 
 import pytest
 import torch
@@ -140,7 +139,7 @@ def test_relations_checkpoint(checkpoint, tmp_path):
     head = {f"pairs.{name}": wave(*shape) for name, shape in shapes.items()}
     save_file(load_file(folder / "model.safetensors") | head, folder / "model.safetensors")
     sentence = Sentence(["w"] * 6, [Span(0, 1, "LOC"), Span(4, 6, "PER")])
-    (linked,) = replace(ner.load(folder, precision="fp32").classifier, threshold=0).link([sentence], wave(6, 32))
+    (linked,) = ner.load(folder, precision="fp32").with_threshold(0)._link([sentence], wave(6, 32))
     assert linked.relation_confidences == pytest.approx([0.877327], abs=1e-5)
 
 

@@ -1,70 +1,113 @@
-"""A tagger and a relation classifier on one encoder: entities, relations and graphs from one pass over the text."""
+"""What the models of both scopes share: a second head on a tagger's encoder, its checkpoint, and its graphs."""
 
-from collections.abc import Sequence
+import copy
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any, Self
 
+from torch import nn
+
+from ner.data.corpora import relabel
+from ner.data.source import Source
 from ner.encoder.files import CheckpointFiles
-from ner.hardware import Hardware
 from ner.messages import UserError
-from ner.relations.classifier import RelationClassifier
-from ner.relations.graph.articles import Grapher
-from ner.relations.model import PairHead
+from ner.relations.graph.build import Graph, build_graph
+from ner.relations.graph.files import check_graph_path, write_graph
 from ner.relations.pairs import Schema
 from ner.runs.task import LoadOptions
 from ner.tagging.checkpoint import read_tagger, save_tagger
-from ner.tagging.tagger import Chunk, Tagger
-from ner.text.document import Document, Sentence, in_buffers
+from ner.tagging.predictor import check_confidence, numbered
+from ner.tagging.tagger import Tagger
+from ner.text.document import Document
 
-WEIGHT_PREFIX = "pairs."  # of the pair head, in a checkpoint
 
+class Extractor(Tagger):
+    """Finds entities and the relations between them, in one pass over the text."""
 
-class Extractor(Grapher):
-    def __init__(self, tagger: Tagger, classifier: RelationClassifier) -> None:
-        super().__init__(tagger)
-        self.classifier = classifier
-        self.symmetric = classifier.schema.symmetric
+    finds_relations = True
+    head_class: Callable[[int, int, int], nn.Module]
+    key: str  # of its settings in ner.json, and of its scores in a report
+    distance_key: str  # of the schema's `max_distance`, in ner.json and in the config
+    head_name: str  # with which the head's weights start, in a checkpoint and in a saved state
 
-    def with_threshold(self, threshold: float) -> "Extractor":
-        return Extractor(self, replace(self.classifier, threshold=threshold))
+    def __init__(self, tagger: Tagger, schema: Schema, threshold: float) -> None:
+        super().__init__(tagger.model, tagger.pretrained, tagger.word_rules, tagger.hardware)
+        self.calibration = tagger.calibration
+        self.head = self.head_class(self.hidden_size, len(schema.types), len(schema.labels)).to(self.hardware.device)
+        self.schema = schema
+        self.symmetric = schema.symmetric
+        self.threshold = threshold  # the least confidence of a relation
 
-    def label_sentences(self, chunk: Chunk) -> list[Sentence]:
-        return self.classifier.link(super().label_sentences(chunk), chunk.word_vectors)
-
+    @abstractmethod
     def link_gold(self, documents: Sequence[Document]) -> list[Document]:
         """Returns the documents with predicted relations between their own entities."""
-        sentences = []
-        for buffer in in_buffers(documents):
-            for chunk in self.encode(buffer):
-                sentences += self.classifier.link(chunk.sentences, chunk.word_vectors)
-        return self.with_predictions(documents, sentences)
 
+    def with_threshold(self, threshold: float) -> Self:
+        view = copy.copy(self)
+        view.threshold = threshold
+        return view
 
-def new_classifier(schema: Schema, hidden_size: int, threshold: float, hardware: Hardware) -> RelationClassifier:
-    head = PairHead(hidden_size, len(schema.types), len(schema.labels))
-    return RelationClassifier(head.to(hardware.device), schema, threshold, hardware)
+    def stored_settings(self) -> dict[str, Any]:
+        return {
+            "combinations": self.schema.combinations,
+            "symmetric": self.symmetric,
+            self.distance_key: self.schema.max_distance,
+            "threshold": self.threshold,
+        }
 
+    def save(self, folder: Path) -> None:
+        """Writes a tagger's checkpoint, with the head's weights and settings added."""
+        weights = self.head.state_dict(prefix=f"{self.head_name}.")
+        save_tagger(self, folder, {"task": "relations", self.key: self.stored_settings()}, weights)
 
-def save_extractor(extractor: Extractor, folder: Path) -> None:
-    """Writes a tagger's checkpoint, with the pair head's weights and settings added."""
-    classifier = extractor.classifier
-    settings = {
-        "combinations": classifier.schema.combinations,
-        "symmetric": classifier.schema.symmetric,
-        "reach": classifier.schema.max_distance,
-        "threshold": classifier.threshold,
-    }
-    weights = classifier.head.state_dict(prefix=WEIGHT_PREFIX)
-    save_tagger(extractor, folder, {"task": "relations", "relations": settings}, weights)
+    @classmethod
+    def load(cls, files: CheckpointFiles, options: LoadOptions) -> Self:
+        tagger, weights = read_tagger(files, options)
+        try:
+            stored = files.ner_json[cls.key]
+            schema = Schema(stored["combinations"], stored["symmetric"], int(stored[cls.distance_key]))
+            extractor = cls(tagger, schema, float(stored["threshold"]))
+        except (KeyError, TypeError, ValueError) as error:
+            raise UserError(f"{files.name}/ner.json is damaged ({error!r}); restore it") from error
+        weights.load_into(extractor.head, f"{cls.head_name}.")
+        return extractor
 
+    def graph(
+        self,
+        articles: str | Iterable[str] | Mapping[str, str],
+        *,
+        min_confidence: float | None = None,
+        out: str | Path | None = None,
+    ) -> Graph:
+        """Returns `{"nodes", "edges"}`, as `ner graph` writes it. Articles are named by their keys, or from 1."""
+        if out:
+            check_graph_path(Path(out))
+        if isinstance(articles, Mapping):
+            named = ((name, self.split(text, f"articles[{name!r}]")) for name, text in articles.items())
+        else:
+            named = ((index + 1, self.split(text, f"articles[{index}]")) for index, text in numbered(articles))
+        documents = (replace(document, fields={"id": name}) for name, document in named)
+        return self.graph_of(documents, min_confidence, Source(""), [Path(out)] if out else [])
 
-def load_extractor(files: CheckpointFiles, options: LoadOptions) -> Extractor:
-    tagger, weights = read_tagger(files, options)
-    try:
-        settings = files.ner_json["relations"]
-        schema = Schema(settings["combinations"], settings["symmetric"], settings["reach"])
-        classifier = new_classifier(schema, tagger.hidden_size, float(settings["threshold"]), options.hardware)
-    except (KeyError, TypeError, ValueError) as error:
-        raise UserError(f"{files.name}/ner.json is damaged ({error!r}); restore it") from error
-    weights.load_into(classifier.head, WEIGHT_PREFIX)
-    return Extractor(tagger, classifier)
+    def graph_of(
+        self, documents: Iterable[Document], min_confidence: float | None, options: Source, outs: Sequence[Path]
+    ) -> Graph:
+        """Returns the graph of documents that each have an `id`, and writes it to `outs`. `options` rename types."""
+        threshold = self.threshold if min_confidence is None else min_confidence
+        check_confidence(threshold)
+        has_page = any(out.suffix.lower() == ".html" for out in outs)
+        articles: dict[str, str] = {}  # only a page shows their text
+
+        def annotated() -> Iterator[Document]:
+            for document in self.with_threshold(threshold).annotate(documents):
+                relabel(document, options)
+                if has_page:
+                    articles[str(document.fields["id"])] = document.with_text().text or ""
+                yield document
+
+        graph = build_graph(annotated(), self.symmetric)
+        for out in outs:
+            write_graph(graph, out, articles)
+        return graph

@@ -1,8 +1,8 @@
-"""The head that classifies pairs of entities, and the model that trains it together with the tagger."""
+"""The head that classifies pairs of entities, and the model that trains either scope's head with the tagger."""
 
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -48,10 +48,10 @@ class PairHead(nn.Module):
         mixed = F.gelu(self.mix(dropout(joined, DROPOUT_P, self.training)))
         return self.classifier(dropout(mixed, DROPOUT_P, self.training)).float()
 
-    def loss(self, words: Tensor, batch: PairBatch) -> Tensor:
+    def loss(self, words: Tensor, batch: PairBatch, weight: float) -> Tensor:
         """Returns the summed loss. A pair may have several relations, so each allowed label is a yes or a no."""
-        weights = batch.allowed.float()
-        return F.binary_cross_entropy_with_logits(self(words, batch), batch.targets, weights, reduction="sum")
+        allowed = batch.allowed.float()
+        return weight * F.binary_cross_entropy_with_logits(self(words, batch), batch.targets, allowed, reduction="sum")
 
 
 class JointExample(NamedTuple):
@@ -70,15 +70,17 @@ def collate_joint(examples: Sequence[JointExample], device: torch.device) -> tup
 
 
 class JointModel(nn.Module):
-    """Adds the tagger's loss and the pair head's, from one pass through the encoder."""
+    """Adds a second head's loss to the tagger's, from one pass through the encoder."""
 
-    def __init__(self, tagging: TaggingModel, pairs: PairHead, pair_weight: float) -> None:
+    def __init__(self, tagging: TaggingModel, head: nn.Module, head_name: str, relation_weight: float) -> None:
         super().__init__()
         self.tagging = tagging
-        self.pairs = pairs
-        self.pair_weight = pair_weight
+        self.add_module(head_name, head)  # its name is part of the keys of a saved state
+        self.head_name = head_name
+        self.relation_weight = relation_weight
 
-    def forward(self, batch: tuple[TaggingBatch, PairBatch]) -> tuple[Tensor, int]:
-        tagging, pairs = batch
+    def forward(self, batch: tuple[TaggingBatch, Any]) -> tuple[Tensor, int]:
+        tagging, relations = batch
         output = self.tagging.output(tagging)
-        return output.loss + self.pair_weight * self.pairs.loss(output.hidden, pairs), output.loss_count
+        head = getattr(self, self.head_name)
+        return output.loss + head.loss(output.hidden, relations, self.relation_weight), output.loss_count

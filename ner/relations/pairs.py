@@ -3,6 +3,7 @@
 import random
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -15,9 +16,11 @@ from ner.text.document import Relation, Sentence, Span
 DISTANCES = (0, 1, 2, 3, 4, 6, 9, 14, 22, 35)  # words between two entities, in buckets that end at these
 NUM_DISTANCE_BUCKETS = len(DISTANCES) + 1
 MOST_BETWEEN = 4  # entities between the two are counted up to this
+PAIRS_AT_ONCE = 1024  # one pass through a head takes about this many, which keeps memory flat
 
 T = TypeVar("T")
-Pair = tuple[int, int]  # the head and the tail, as indices into a sentence's sorted spans
+Pair = tuple[int, int]  # the head and the tail, as indices into a sentence's sorted spans or a document's groups
+Combination = tuple[str, str, str]  # a head's type, a relation and a tail's type
 
 
 class Pairs(NamedTuple):
@@ -54,6 +57,10 @@ class Schema:
     def _directions(self, head: T, tail: T, label: str) -> list[tuple[T, T]]:
         return [(head, tail), (tail, head)] if label in self.symmetric else [(head, tail)]
 
+    def allows(self, head_type: str, label: str, tail_type: str) -> bool:
+        allowed = self.allowed.get((head_type, tail_type))
+        return allowed is not None and label in self.labels and bool(allowed[self.labels.index(label)])
+
     def candidates(self, spans: Sequence[Span]) -> Iterator[Pair]:
         """Yields the ordered pairs to classify among sorted spans. The two orders of a pair come next to each other.
 
@@ -69,9 +76,8 @@ class Schema:
     def reaches(self, relation: Relation) -> bool:
         """Tells whether a relation would be proposed, once its two entities had been found."""
         head, tail, label = relation
-        allowed = self.allowed.get((head.label, tail.label))
         is_near = head != tail and max(head.start - tail.end, tail.start - head.end) <= self.max_distance
-        return is_near and allowed is not None and label in self.labels and bool(allowed[self.labels.index(label)])
+        return is_near and self.allows(head.label, label, tail.label)
 
     def describe(self, spans: Sequence[Span], pairs: Sequence[Pair]) -> Pairs:
         """Returns the head's input for these pairs, with targets of zero."""
@@ -133,3 +139,15 @@ def covering_rows(ranges: np.ndarray, num_words: int) -> tuple[np.ndarray, int]:
     rows = np.stack([starts, ends - 2**level], axis=-1) + (1 + level * num_words)[..., None]
     rows[ends == starts] = 0
     return rows, int(level.max(initial=0)) + 1
+
+
+def in_parts(pairs: Iterable[Pair]) -> Iterator[list[Pair]]:
+    """Divides pairs into parts for the head. A pair is never apart from its reverse."""
+    part: list[Pair] = []
+    for _, both_orders in groupby(pairs, key=sorted):
+        part += both_orders
+        if len(part) >= PAIRS_AT_ONCE:
+            yield part
+            part = []
+    if part:
+        yield part

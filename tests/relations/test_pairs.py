@@ -120,7 +120,7 @@ def test_only_seen_combinations_within_reach_are_proposed():
 def test_a_run_learns_and_every_way_of_scoring_it_agrees(linked, cli, tmp_path):
     results = json.loads((linked / "results.json").read_text())
     assert results["dev"]["relations"]["micro"]["f1"] > 0.8
-    assert ner.load(linked).classifier.threshold == results["dev"]["relations"]["threshold"]
+    assert ner.load(linked).threshold == results["dev"]["relations"]["threshold"]
     data = "sample-relations:train"
     evaluated = json.loads(cli("evaluate", "--ckpt", linked, "--data", data, "--json").out)["relations"]
     assert evaluated["micro"] == results["dev"]["relations"]["micro"]
@@ -170,7 +170,7 @@ def test_the_report_shows_relations(linked, browser, cli, tmp_path):
 def test_hundreds_of_entities_take_one_pass_and_bounded_chunks(linked):
     extractor, passes, sizes = ner.load(linked), [], []
     extractor.model.encoder.register_forward_hook(lambda *_: passes.append(1))
-    extractor.classifier.head.register_forward_hook(lambda module, inputs, output: sizes.append(len(output)))
+    extractor.head.register_forward_hook(lambda module, inputs, output: sizes.append(len(output)))
     spans = [Span(at, at + 1, "LOC") for at in range(400)]
     extractor.link_gold([Document([Sentence(["in"] * 400, spans)])])
     assert len(passes) == 1 and max(sizes) < 1100 and sum(sizes) == 2 * sum(min(101, 399 - at) for at in range(400))
@@ -178,7 +178,7 @@ def test_hundreds_of_entities_take_one_pass_and_bounded_chunks(linked):
 
 def test_the_pairs_of_many_sentences_share_a_pass_and_get_the_scores_they_would_alone(linked):
     extractor, passes = ner.load(linked, precision="fp32"), []
-    extractor.classifier.head.register_forward_hook(lambda *_: passes.append(1))
+    extractor.head.register_forward_hook(lambda *_: passes.append(1))
     documents = ner.read("sample-relations:train")[:40]
     together = [document.sentences[0] for document in extractor.link_gold(documents)]
     assert len(passes) == 1 and sum(len(sentence.relations) for sentence in together) > 20

@@ -3,44 +3,43 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ner.encoder.files import CheckpointFiles
-from ner.messages import UserError, counted, note
-from ner.relations.classifier import in_parts
+from ner.messages import counted, note
 from ner.relations.document.features import Article, Instances, candidate_pairs, near_pairs
 from ner.relations.document.model import FactHead
-from ner.relations.graph.articles import Grapher
-from ner.relations.pairs import Schema
+from ner.relations.extractor import Extractor
+from ner.relations.pairs import in_parts
 from ner.runs.task import LoadOptions
 from ner.storage import check_format
-from ner.tagging.checkpoint import read_tagger, save_tagger
 from ner.tagging.predictor import Predictions
-from ner.tagging.tagger import Tagger
 from ner.text.document import Document, Fact, Group, Support, in_buffers
 
 FORMAT = 1  # of the key "facts" in ner.json
-WEIGHT_PREFIX = "facts."
 MENTIONS_AT_ONCE = 128
 
 
-class FactExtractor(Grapher):
+class FactExtractor(Extractor):
     finds_facts = True
+    head: FactHead
+    head_class = FactHead
+    key = "facts"
+    distance_key = "sentences_apart"
+    head_name = "facts"
 
-    def __init__(self, tagger: Tagger, head: FactHead, schema: Schema, threshold: float) -> None:
-        """`schema.max_distance` counts sentences here."""
-        super().__init__(tagger)
-        self.head = head.to(self.hardware.device)
-        self.schema = schema
-        self.threshold = threshold
-        self.symmetric = schema.symmetric
+    def stored_settings(self) -> dict[str, Any]:
+        return {"format": FORMAT} | super().stored_settings()
 
-    def with_threshold(self, threshold: float) -> "FactExtractor":
-        return FactExtractor(self, self.head, self.schema, threshold)
+    @classmethod
+    def load(cls, files: CheckpointFiles, options: LoadOptions) -> Self:
+        if isinstance(stored := files.ner_json[cls.key], dict):
+            check_format(stored, FORMAT, f"{files.name}/ner.json")
+        return super().load(files, options)
 
     def annotate(self, documents: Iterable[Document], min_confidence: float = 0.0) -> Iterator[Document]:
         """Yields the documents with their facts, and then counts the pairs of entities that were too far apart."""
@@ -61,7 +60,6 @@ class FactExtractor(Grapher):
         return Predictions(linked, sum(chunk.loss_sum for chunk in chunks), sum(chunk.loss_count for chunk in chunks))
 
     def link_gold(self, documents: Sequence[Document]) -> list[Document]:
-        """Returns the documents with predicted facts between their own groups."""
         linked: list[Document] = []
         for buffer in in_buffers(documents):
             linked += self._with_facts(buffer, [chunk.word_vectors for chunk in self.encode(buffer)])
@@ -113,31 +111,3 @@ class FactExtractor(Grapher):
             if fact == fact.undirected(self.symmetric):
                 head, tail = instances.mentions[instances.rows[row, probabilities[row, :, column].argmax()]]
                 yield fact, Support(float(confidences[row, column]), article.mentions[head], article.mentions[tail])
-
-
-def save_fact_extractor(extractor: FactExtractor, folder: Path) -> None:
-    settings = {
-        "format": FORMAT,
-        "combinations": extractor.schema.combinations,
-        "symmetric": extractor.schema.symmetric,
-        "sentences_apart": extractor.schema.max_distance,
-        "threshold": extractor.threshold,
-    }
-    weights = extractor.head.state_dict(prefix=WEIGHT_PREFIX)
-    save_tagger(extractor, folder, {"task": "relations", "facts": settings}, weights)
-
-
-def load_fact_extractor(files: CheckpointFiles, options: LoadOptions) -> FactExtractor:
-    tagger, weights = read_tagger(files, options)
-    try:
-        settings = files.ner_json["facts"]
-        check_format(settings, FORMAT, f"{files.name}/ner.json")
-        schema = Schema(settings["combinations"], settings["symmetric"], int(settings["sentences_apart"]))
-        threshold = float(settings["threshold"])
-    except UserError:
-        raise
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
-        raise UserError(f"{files.name}/ner.json is damaged ({error!r}); restore it") from error
-    head = FactHead(tagger.hidden_size, len(schema.types), len(schema.labels))
-    weights.load_into(head, WEIGHT_PREFIX)
-    return FactExtractor(tagger, head, schema, threshold)

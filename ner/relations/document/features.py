@@ -144,10 +144,8 @@ def candidate_pairs(groups: Sequence[Group], schema: Schema) -> Iterator[tuple[i
 def is_within_reach(fact: Fact, groups: Sequence[Group], schema: Schema) -> bool:
     """Tells whether a fact would be proposed, once its two entities had been found."""
     head, tail = groups[fact.head], groups[fact.tail]
-    allowed = schema.allowed.get((type_of(head), type_of(tail)))
     is_near = any(abs(first.sentence - second.sentence) <= schema.max_distance for first, second in product(head, tail))
-    is_allowed = allowed is not None and fact.label in schema.labels and allowed[schema.labels.index(fact.label)]
-    return bool(fact.head != fact.tail and is_near and is_allowed)
+    return fact.head != fact.tail and is_near and schema.allows(type_of(head), fact.label, type_of(tail))
 
 
 def likeness(name: tuple[str, ...], other: tuple[str, ...]) -> int:

@@ -1,4 +1,4 @@
-"""The heads that group a document's mentions and classify pairs of entities, and the model that trains them."""
+"""The heads that group a document's mentions and classify pairs of entities, with their loss."""
 
 import math
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from ner.relations.document.features import INSTANCE_FEATURES, LINK_FEATURES, In
 from ner.relations.model import DROPOUT_P, FEATURE_SIZE, range_maxima
 from ner.relations.pairs import covering_rows
 from ner.tagging.examples import Example
-from ner.tagging.model import TaggingBatch, TaggingModel, collate
+from ner.tagging.model import TaggingBatch, collate
 
 SIZE = 192  # of the vectors of mentions and of entities
 LINK_SIZE = 64
@@ -32,6 +32,27 @@ class Features(nn.Module):
 
     def forward(self, values: Tensor) -> Tensor:
         return torch.cat([table(column) for table, column in zip(self.tables, values.unbind(-1), strict=True)], dim=-1)
+
+
+class ArticleExample(NamedTuple):
+    tagging: list[Example]  # they hold all the words of one document
+    ranges: np.ndarray  # [mentions, 2], in words
+    members: np.ndarray
+    num_groups: int
+    links: Links
+    is_antecedent: np.ndarray  # [mentions, 1 + most]
+    instances: Instances
+    is_fact: np.ndarray  # [pairs, labels]
+
+    @property
+    def tokens(self) -> int:
+        return sum(example.tokens for example in self.tagging)
+
+
+def collate_articles(
+    examples: Sequence[ArticleExample], device: torch.device
+) -> tuple[TaggingBatch, Sequence[ArticleExample]]:
+    return collate([part for example in examples for part in example.tagging], device), examples
 
 
 class FactHead(nn.Module):
@@ -89,50 +110,19 @@ class FactHead(nn.Module):
         is_possible = to_device((instances.rows >= 0)[:, :, None] & instances.allowed[:, None], device)
         return margins.masked_fill(~is_possible, IMPOSSIBLE)
 
-
-class ArticleExample(NamedTuple):
-    tagging: list[Example]  # they hold all the words of one document
-    ranges: np.ndarray  # [mentions, 2], in words
-    members: np.ndarray
-    num_groups: int
-    links: Links
-    is_antecedent: np.ndarray  # [mentions, 1 + most]
-    instances: Instances
-    is_fact: np.ndarray  # [pairs, labels]
-
-    @property
-    def tokens(self) -> int:
-        return sum(example.tokens for example in self.tagging)
-
-
-def collate_articles(
-    examples: Sequence[ArticleExample], device: torch.device
-) -> tuple[TaggingBatch, Sequence[ArticleExample]]:
-    return collate([part for example in examples for part in example.tagging], device), examples
-
-
-class ArticleModel(nn.Module):
-    """Adds the losses of the tags, the grouping and the facts, from one pass through the encoder."""
-
-    def __init__(self, tagging: TaggingModel, facts: FactHead, fact_weight: float) -> None:
-        super().__init__()
-        self.tagging = tagging
-        self.facts = facts
-        self.fact_weight = fact_weight
-
-    def forward(self, batch: tuple[TaggingBatch, Sequence[ArticleExample]]) -> tuple[Tensor, int]:
-        tagging, articles = batch
-        loss, count, all_words, _ = self.tagging.output(tagging)
+    def loss(self, all_words: Tensor, articles: Sequence[ArticleExample], fact_weight: float) -> Tensor:
+        """Returns the summed loss of the grouping and of the facts, over a batch of articles."""
         lengths = [sum(part.positions for part in article.tagging) for article in articles]
+        losses = []
         for article, words in zip(articles, all_words.split(lengths), strict=True):
-            mentions = self.facts.mention_vectors(words, article.ranges)
-            entities = self.facts.entity_vectors(mentions, article.members, article.num_groups)
-            links = self.facts.link_logits(mentions, article.links)
-            margins = self.facts.instance_logits(self.facts.context(words), mentions, entities, article.instances)
+            mentions = self.mention_vectors(words, article.ranges)
+            entities = self.entity_vectors(mentions, article.members, article.num_groups)
+            links = self.link_logits(mentions, article.links)
+            margins = self.instance_logits(self.context(words), mentions, entities, article.instances)
             of_links = antecedent_loss(links, to_device(article.is_antecedent, words.device))
             of_facts = adaptive_threshold_loss(margins.amax(dim=1), to_device(article.is_fact, words.device))
-            loss = loss + of_links + self.fact_weight * of_facts
-        return loss, count
+            losses.append(of_links + fact_weight * of_facts)
+        return torch.stack(losses).sum()
 
 
 def antecedent_loss(logits: Tensor, is_antecedent: Tensor) -> Tensor:

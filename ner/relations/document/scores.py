@@ -1,6 +1,7 @@
 """Scores the facts between a document's entities, and the grouping of its mentions, with the strict scorer."""
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from ner.messages import counted
@@ -8,7 +9,7 @@ from ner.report.terminal import Table, by_type, score_table
 from ner.runs.folder import Report
 from ner.scoring.familiarity import TrainingText
 from ner.scoring.passages import Passage
-from ner.scoring.scores import strict_scores
+from ner.scoring.scores import StrictScores, strict_scores
 from ner.text.document import Document, Fact, Sentence
 from ner.text.groups import share_a_sentence, type_of
 
@@ -27,17 +28,13 @@ def strict_facts(document: Document, symmetric: Collection[str]) -> list[Keyed]:
     return [Keyed(tuple(sorted(both) if label in symmetric else both), label) for both, label in ends]
 
 
-def indexed_facts(document: Document, symmetric: Collection[str]) -> list[Fact]:
-    """Identifies each fact by the places of its entities, for two sides that have the same entities."""
-    return [fact.undirected(symmetric) for fact in document.facts or []]
+def as_passages(gold: Iterable[list[Any]], predicted: Iterable[list[Any]]) -> list[Passage]:
+    """Makes a passage of each document's gold and predicted items."""
+    both = zip(gold, predicted, strict=True)
+    return [Passage(number, Sentence([]), None, *sides) for number, sides in enumerate(both)]
 
 
-def scores_by_document(pairs: Iterable[tuple[Sequence[Any], Sequence[Any]]]) -> dict[str, Any]:
-    """Scores each document's gold and predicted items."""
-    passages = [
-        Passage(number, Sentence([]), None, list(gold), list(predicted))
-        for number, (gold, predicted) in enumerate(pairs)
-    ]
+def scores_by_document(passages: Sequence[Passage]) -> StrictScores:
     return {**strict_scores(passages), "resampled": "documents"}
 
 
@@ -49,31 +46,33 @@ def score_facts(
     symmetric: Collection[str],
 ) -> dict[str, Any]:
     """Returns the strict end-to-end scores, with the others under their own keys. docs/relations.md lists them."""
-    both = list(zip(gold, predicted, strict=True))
-    report = scores_by_document((strict_facts(one, symmetric), strict_facts(other, symmetric)) for one, other in both)
-    report["groups"] = scores_by_document((_keyed_groups(one), _keyed_groups(other)) for one, other in both)
 
-    def given_gold_scores(is_scored: Callable[[Document, Fact], bool]) -> dict[str, Any]:
-        def kept(document: Document) -> list[Fact]:
-            return [fact for fact in indexed_facts(document, symmetric) if is_scored(document, fact)]
+    def score(items_of: Callable[[Document], list[Any]], found: Sequence[Document]) -> dict[str, Any]:
+        return dict(scores_by_document(as_passages(map(items_of, gold), map(items_of, found))))
 
-        return scores_by_document(zip(map(kept, gold), map(kept, given_gold), strict=True))
+    def score_given_gold(is_scored: Callable[[Document, Fact], bool]) -> dict[str, Any]:
+        def kept(document: Document) -> list[Fact]:  # both sides have the same groups, so their places will do
+            return [fact.undirected(symmetric) for fact in document.facts or [] if is_scored(document, fact)]
 
-    def is_within(document: Document, fact: Fact) -> bool:
-        groups = document.groups or []
-        return share_a_sentence(groups[fact.head], groups[fact.tail])
+        return score(kept, given_gold)
 
-    scores = report["gold_entities"] = given_gold_scores(lambda document, fact: True)
-    scores["within_sentences"] = given_gold_scores(is_within)
-    scores["across_sentences"] = given_gold_scores(lambda document, fact: not is_within(document, fact))
+    scores = score_given_gold(lambda document, fact: True)
+    scores["within_sentences"] = score_given_gold(_is_within_a_sentence)
+    scores["across_sentences"] = score_given_gold(lambda document, fact: not _is_within_a_sentence(document, fact))
     if training:
+        scores["unseen"] = score_given_gold(partial(_is_unseen, training, symmetric))
+    strict = score(partial(strict_facts, symmetric=symmetric), predicted)
+    return strict | {"groups": score(_keyed_groups, predicted), "gold_entities": scores}
 
-        def is_unseen(document: Document, fact: Fact) -> bool:
-            both_ways = [fact, Fact(fact.tail, fact.head, fact.label)] if fact.label in symmetric else [fact]
-            return not any(training.has_fact(document, way) for way in both_ways)
 
-        scores["unseen"] = given_gold_scores(is_unseen)
-    return report
+def _is_within_a_sentence(document: Document, fact: Fact) -> bool:
+    groups = document.groups or []
+    return share_a_sentence(groups[fact.head], groups[fact.tail])
+
+
+def _is_unseen(training: TrainingText, symmetric: Collection[str], document: Document, fact: Fact) -> bool:
+    both_ways = [fact, Fact(fact.tail, fact.head, fact.label)] if fact.label in symmetric else [fact]
+    return not any(training.has_fact(document, way) for way in both_ways)
 
 
 def _keyed_groups(document: Document) -> list[Keyed]:

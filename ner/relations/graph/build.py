@@ -1,7 +1,7 @@
 """Builds a knowledge graph from documents with predicted entities and relations, in one pass over them."""
 
 from collections.abc import Collection, Iterable
-from typing import Any, TypedDict
+from typing import TypedDict
 
 from ner.messages import counted, note
 from ner.relations.graph.names import NodeKey, full_names, node_key
@@ -51,8 +51,13 @@ class Edge(TypedDict):
     evidence: list[Evidence]
 
 
-def build_graph(documents: Iterable[Document], symmetric: Collection[str] = ()) -> dict[str, Any]:
-    """Return the "nodes" and the "edges" that the documents state. Each document is named by its field `id`."""
+class Graph(TypedDict):
+    nodes: list[Node]
+    edges: list[Edge]
+
+
+def build_graph(documents: Iterable[Document], symmetric: Collection[str] = ()) -> Graph:
+    """Return the graph that the documents state. Each document is named by its field `id`."""
     builder = _GraphBuilder(symmetric)
     for number, document in enumerate(documents, 1):
         builder.add_document(document.with_text(), number)

@@ -1,26 +1,23 @@
-"""Finds the relations, with confidences, in sentences whose entities and word vectors are known."""
+"""A tagger and the pair head on one encoder: from sentences to their entities and relations, with confidences."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import groupby
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
 
-from ner.hardware import Hardware
+from ner.relations.extractor import Extractor
 from ner.relations.model import PairHead
-from ner.relations.pairs import Pair, Pairs, Schema, collate_pairs
-from ner.text.document import Document, Relation, Sentence, Span
-from ner.text.span_limits import SpanLimits
+from ner.relations.pairs import PAIRS_AT_ONCE, Pair, Pairs, collate_pairs, in_parts
+from ner.tagging.tagger import Chunk
+from ner.text.document import Document, Relation, Sentence, Span, in_buffers
 
-# One pass through the head takes about this many pairs, from about this many words, which keeps memory flat.
-PAIRS_AT_ONCE = 1024
-WORDS_AT_ONCE = 2048
+WORDS_AT_ONCE = 2048  # about the most that one pass through the head pools
 
 
 class Candidates(NamedTuple):
-    """Some pairs of one sentence. A pair is never apart from its reverse."""
+    """Some pairs of one sentence."""
 
     sentence: int
     spans: list[Span]
@@ -28,14 +25,24 @@ class Candidates(NamedTuple):
     described: Pairs  # with its ranges counted through all the sentences
 
 
-@dataclass
-class RelationClassifier:
+class RelationExtractor(Extractor):
     head: PairHead
-    schema: Schema
-    threshold: float  # the least confidence of a relation
-    hardware: Hardware
+    head_class = PairHead
+    key = "relations"
+    distance_key = "reach"
+    head_name = "pairs"
 
-    def link(self, sentences: Sequence[Sentence], words: Tensor) -> list[Sentence]:
+    def label_sentences(self, chunk: Chunk) -> list[Sentence]:
+        return self._link(super().label_sentences(chunk), chunk.word_vectors)
+
+    def link_gold(self, documents: Sequence[Document]) -> list[Document]:
+        sentences = []
+        for buffer in in_buffers(documents):
+            for chunk in self.encode(buffer):
+                sentences += self._link(chunk.sentences, chunk.word_vectors)
+        return self.with_predictions(documents, sentences)
+
+    def _link(self, sentences: Sequence[Sentence], words: Tensor) -> list[Sentence]:
         """Returns the sentences with predicted relations. `words` is [all their words, hidden_size], on the device."""
         self.head.eval()
         found: list[dict[Relation, float]] = [{} for _ in sentences]
@@ -70,7 +77,7 @@ class RelationClassifier:
 
     def _relations(self, candidates: Candidates, probabilities: np.ndarray) -> Iterator[tuple[Relation, float]]:
         """Yields the relations that pass the threshold. A symmetric one gets the mean of its two directions."""
-        symmetric = self.schema.symmetric
+        symmetric = self.symmetric
         row_of = {pair: row for row, pair in enumerate(candidates.pairs)}
         for row, column in np.argwhere(candidates.described.allowed).tolist():
             head, tail = candidates.pairs[row]
@@ -81,25 +88,14 @@ class RelationClassifier:
             if confidence >= self.threshold:
                 yield Relation(candidates.spans[head], candidates.spans[tail], label).undirected(symmetric), confidence
 
-    def within_reach(self, document: Document, limits: SpanLimits) -> Document:
+    def within_reach(self, document: Document) -> Document:
         """Returns a gold document with only the relations that would be proposed after a perfect tagger."""
         sentences = []
         for sentence in document.sentences:
-            found = set(limits.reachable(sentence.spans))
+            found = set(self.limits.reachable(sentence.spans))
             between_found = [relation for relation in sentence.relations if {relation.head, relation.tail} <= found]
             sentences.append(replace(sentence, relations=list(filter(self.schema.reaches, between_found))))
         return replace(document.with_sentences(sentences), linked=True)
-
-
-def in_parts(pairs: Iterable[Pair]) -> Iterator[list[Pair]]:
-    part: list[Pair] = []
-    for _, both_orders in groupby(pairs, key=sorted):
-        part += both_orders
-        if len(part) >= PAIRS_AT_ONCE:
-            yield part
-            part = []
-    if part:
-        yield part
 
 
 def _in_batches(all_candidates: Iterable[Candidates]) -> Iterator[list[Candidates]]:

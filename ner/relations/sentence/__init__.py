@@ -1,0 +1,1 @@
+"""Relations between two mentions in one sentence."""
