@@ -1,11 +1,11 @@
 """Builds a knowledge graph from documents with predicted entities and relations, in one pass over them."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from typing import TypedDict
 
 from ner.messages import counted, note
 from ner.relations.graph.names import NodeKey, full_names, node_key
-from ner.text.document import Document, Span, Support, in_characters
+from ner.text.document import Document, Mention, Span, Support, in_characters
 from ner.text.groups import type_of
 
 QUOTED_CONTEXT = 600  # the most characters of a sentence that are quoted on either side of a relation
@@ -76,31 +76,16 @@ class _GraphBuilder:
 
     def add_document(self, document: Document, number: int) -> None:
         node_of = self._add_mentions(document, number)
-        for fact, support in zip(document.facts or [], document.supports or [], strict=False):
-            self._add_fact(document, fact.label, support, node_of)
-        for sentence_index, sentence in enumerate(document.sentences):
-            for relation, confidence in zip(sentence.relations, sentence.relation_confidences or [], strict=True):
-                head = in_characters(relation.head, sentence)
-                tail = in_characters(relation.tail, sentence)
-                if node_of[head] == node_of[tail]:
-                    self.self_loops += 1
-                    continue
-                if relation.label in self.symmetric and node_of[tail] < node_of[head]:
-                    head, tail = tail, head  # so that both directions make one edge
-                evidence = _evidence(document, sentence_index, head, tail, confidence)
-                self._add_evidence(node_of[head], node_of[tail], relation.label, evidence)
-
-    def _add_fact(self, document: Document, label: str, support: Support, node_of: dict[Span, int]) -> None:
-        """Add a fact with the one or two sentences that hold its best pair of mentions."""
-        head, tail = (_in_characters(mention, document) for mention in (support.head, support.tail))
-        if node_of[head] == node_of[tail]:
-            self.self_loops += 1
-            return
-        if label in self.symmetric and node_of[tail] < node_of[head]:
-            head, tail = tail, head
-        for index in sorted({support.head.sentence, support.tail.sentence}):
-            evidence = _evidence(document, index, head, tail, support.confidence)
-            self._add_evidence(node_of[head], node_of[tail], label, evidence)
+        for label, support in _statements(document):
+            head, tail = (_in_characters(mention, document) for mention in (support.head, support.tail))
+            if node_of[head] == node_of[tail]:
+                self.self_loops += 1
+                continue
+            if label in self.symmetric and node_of[tail] < node_of[head]:
+                head, tail = tail, head  # so that both directions make one edge
+            for index in sorted({support.head.sentence, support.tail.sentence}):
+                evidence = _evidence(document, index, head, tail, support.confidence)
+                self._add_evidence(node_of[head], node_of[tail], label, evidence)
 
     def _add_mentions(self, document: Document, number: int) -> dict[Span, int]:
         """Add each of a document's entities to its node, and return the index of each one's node."""
@@ -130,6 +115,15 @@ class _GraphBuilder:
         edge["evidence"].append(evidence)
 
 
+def _statements(document: Document) -> Iterator[tuple[str, Support]]:
+    """Yield the label of each fact and of each relation, with the two mentions that state it."""
+    for fact, support in zip(document.facts or [], document.supports or [], strict=False):
+        yield fact.label, support
+    for index, sentence in enumerate(document.sentences):
+        for relation, confidence in zip(sentence.relations, sentence.relation_confidences or [], strict=True):
+            yield relation.label, Support(confidence, Mention(index, relation.head), Mention(index, relation.tail))
+
+
 def _names(document: Document) -> dict[Span, tuple[Span, str]]:
     """Map each mention to the one that names its node, and to that name. A learnt group takes its longest mention's."""
     text = document.text or ""
@@ -143,19 +137,16 @@ def _names(document: Document) -> dict[Span, tuple[Span, str]]:
     return dict(sorted(names.items()))
 
 
-def _in_characters(mention: tuple[int, Span], document: Document) -> Span:
-    sentence, span = mention
-    return in_characters(span, document.sentences[sentence])
+def _in_characters(mention: Mention, document: Document) -> Span:
+    return in_characters(mention.span, document.sentences[mention.sentence])
 
 
 def _evidence(document: Document, sentence_index: int, head: Span, tail: Span, confidence: float) -> Evidence:
     text = document.text or ""
     word_offsets = document.sentences[sentence_index].offsets
     assert word_offsets
-    sentence_start = word_offsets[0][0]
-    sentence_end = word_offsets[-1][1]
-    start = max(sentence_start, min(head.start, tail.start) - QUOTED_CONTEXT)
-    end = min(sentence_end, max(head.end, tail.end) + QUOTED_CONTEXT)
+    start = max(word_offsets[0][0], min(head.start, tail.start) - QUOTED_CONTEXT)
+    end = min(word_offsets[-1][1], max(head.end, tail.end) + QUOTED_CONTEXT)
     return Evidence(
         document=str(document.fields["id"]),
         sentence=text[start:end],

@@ -3,34 +3,23 @@
 import csv
 import io
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from ner.messages import UserError, counted, note
+from ner.relations.graph.build import Graph
 from ner.report.escaping import for_spreadsheet, for_xml
 from ner.report.standalone import as_script_data, write_page
 from ner.storage import write_text
 
-Graph = dict[str, Any]  # "nodes" and "edges", with the keys that docs/relations.md lists
-
+HERE = Path(__file__).parent
 SUFFIXES = (".json", ".graphml", ".csv", ".html")
 GRAPHML_ATTRIBUTES = {  # with their GraphML types
     "node": {"name": "string", "type": "string", "mentions": "string"},
     "edge": {"label": "string", "symmetric": "boolean", "confidence": "double", "evidence": "string"},
 }
-TRIPLE_COLUMNS = (
-    "head",
-    "relation",
-    "tail",
-    "head_type",
-    "tail_type",
-    "head_id",
-    "tail_id",
-    "confidence",
-    "evidence",
-    "document",
-    "sentence",
-)
+TRIPLE_HEADER = "head relation tail head_type tail_type head_id tail_id confidence evidence document sentence"
 BYTE_ORDER_MARK = "\ufeff"  # tells a spreadsheet that a CSV file is UTF-8
 
 
@@ -44,12 +33,10 @@ def write_graph(graph: Graph, path: Path, articles: dict[str, str] | None = None
     """Write a graph to a path that `check_graph_path` has accepted. A page also gets the articles' texts."""
     suffix = path.suffix.lower()
     if suffix == ".html":
-        write_page(
-            path,
-            path.stem,
-            [_viewer(graph | {"articles": list((articles or {}).items())})],
-            [Path(__file__).with_name(name) for name in ("layout.js", "page.js")],
-        )
+        data = as_script_data({**graph, "articles": list((articles or {}).items())})
+        markup = (HERE / "page.html").read_text(encoding="utf-8")
+        parts = [markup, f'<script type="application/json" id="data">{data}</script>']
+        write_page(path, path.stem, parts, [HERE / "layout.js", HERE / "page.js"])
         return
     serialise = {".json": _as_json, ".graphml": _as_graphml, ".csv": _as_triples}[suffix]
     write_text(path, serialise(graph).encode(errors="backslashreplace").decode())  # for lone surrogates
@@ -73,7 +60,7 @@ def _as_graphml(graph: Graph) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _graphml_data(item: dict[str, Any], element: str) -> str:
+def _graphml_data(item: Mapping[str, Any], element: str) -> str:
     """Write the attributes of a node or an edge. GraphML has no lists, so mentions and evidence become JSON text."""
     data = []
     for name in GRAPHML_ATTRIBUTES[element]:
@@ -87,51 +74,17 @@ def _as_triples(graph: Graph) -> str:
     """Write a CSV row for each edge, with the sentence of its surest evidence."""
     nodes = {node["id"]: node for node in graph["nodes"]}
     file = io.StringIO()
-    writer = csv.DictWriter(file, TRIPLE_COLUMNS, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writeheader()
-    connected = set()
+    writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerow(TRIPLE_HEADER.split())
     for edge in graph["edges"]:
         head = nodes[edge["source"]]
         tail = nodes[edge["target"]]
         surest = max(edge["evidence"], key=lambda evidence: evidence["confidence"])
-        writer.writerow(
-            {
-                "head": for_spreadsheet(head["name"]),
-                "relation": for_spreadsheet(edge["label"]),
-                "tail": for_spreadsheet(tail["name"]),
-                "head_type": for_spreadsheet(head["type"]),
-                "tail_type": for_spreadsheet(tail["type"]),
-                "head_id": head["id"],
-                "tail_id": tail["id"],
-                "confidence": edge["confidence"],
-                "evidence": len(edge["evidence"]),
-                "document": for_spreadsheet(surest["document"]),
-                "sentence": for_spreadsheet(surest["sentence"]),
-            }
-        )
-        connected.update([head["id"], tail["id"]])
+        triple = [head["name"], edge["label"], tail["name"], head["type"], tail["type"], head["id"], tail["id"]]
+        row = [*triple, edge["confidence"], len(edge["evidence"]), surest["document"], surest["sentence"]]
+        writer.writerow(for_spreadsheet(cell) if isinstance(cell, str) else cell for cell in row)
+    connected = {end for edge in graph["edges"] for end in (edge["source"], edge["target"])}
     if len(connected) < len(nodes):
         isolated = counted(len(nodes) - len(connected), "node has", "nodes have")
         note(f"{isolated} no edge, and so no triple; the other formats list every node")
     return BYTE_ORDER_MARK + file.getvalue()
-
-
-def _viewer(graph: Graph) -> str:
-    """Return the markup that page.js fills in from the embedded data."""
-    return (
-        '<form autocomplete="off"><label>Find <input name="find" type="search" dir="auto"></label> '
-        '<label>Relation <select name="relation"><option value="">any</option></select></label> '
-        '<label>Least confidence <input name="least" type="number" min="0" max="1" step="0.05" value="0"></label> '
-        '<input name="chosen" type="hidden">'
-        '<button type="button" id="in" aria-label="Zoom in">+</button> '
-        '<button type="button" id="out" aria-label="Zoom out">−</button> '
-        '<button type="button" id="fit">Show all</button> <output></output></form>'
-        '<p class="legend" id="legend"></p><div class="graph">'
-        '<svg tabindex="0" role="group" aria-label="The graph. Arrow keys move it, and + and - zoom."></svg><aside>'
-        '<div id="chosen" tabindex="-1" role="region" aria-label="The chosen edge or node"></div>'
-        '<details open><summary>Edges</summary><div id="edges"></div></details>'
-        '<details open><summary>Nodes</summary><div id="nodes"></div></details>'
-        '<details open><summary>Nodes without an edge</summary><div id="alone"></div></details>'
-        "</aside></div>"
-        f'<script type="application/json" id="data">{as_script_data(graph)}</script>'
-    )
