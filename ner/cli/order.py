@@ -24,8 +24,8 @@ def add_flags(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     from ner import tasks
     from ner.ordering.ensemble import load_ensemble
+    from ner.ordering.kaggle import as_csv
     from ner.ordering.output import order_files
-    from ner.ordering.tables import as_csv
     from ner.runs.folder import run_of
     from ner.runs.outputs import check_spares_runs
 

@@ -1,7 +1,7 @@
 """Turns cells into vectors: each is encoded alone, as it is, and its tokens are averaged."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -13,26 +13,29 @@ from ner.encoder.model import Encoder
 from ner.encoder.pretrained import Pretrained
 from ner.encoder.windows import NUM_SPECIAL_TOKENS, batches_by_length
 from ner.hardware import to_device
+from ner.ordering.clues import Clues, clues_of
 from ner.ordering.notebook import Notebook
 
+T = TypeVar("T")
 TokenIds = list[int]  # of one cell
 
 # A cell may hold megabytes of an image. No real token is this long, so there is no need to tokenize further.
 CHARACTERS_PER_TOKEN = 100
 
 
-class TokenizedCells(NamedTuple):
-    """A notebook's cells, in the order of its `code` and `markdown`."""
+class Cells(NamedTuple, Generic[T]):
+    """What the model sees of a notebook, in the order of its `code` and `markdown`."""
 
-    code: list[TokenIds]
-    markdown: list[TokenIds]
-    num_cut: int  # how many were longer than the token limit
+    code: T  # the token ids of each cell, or their vectors, [cells, hidden_size]
+    markdown: T
+    clues: Clues
+    num_cut: int  # how many cells were longer than the token limit
 
 
-def tokenize_notebook(notebook: Notebook, for_code: Pretrained, for_markdown: Pretrained) -> TokenizedCells:
-    code, code_cut = _tokenize([notebook.cells[index].text for index in notebook.code], for_code)
-    markdown, markdown_cut = _tokenize([notebook.cells[index].text for index in notebook.markdown], for_markdown)
-    return TokenizedCells(code, markdown, code_cut + markdown_cut)
+def tokenize_notebook(notebook: Notebook, encoders: Sequence[Pretrained]) -> Cells[list[TokenIds]]:
+    code, code_cut = _tokenize([notebook.cells[index].text for index in notebook.code], encoders[0])
+    markdown, markdown_cut = _tokenize([notebook.cells[index].text for index in notebook.markdown], encoders[-1])
+    return Cells(code, markdown, clues_of(notebook), code_cut + markdown_cut)
 
 
 def _tokenize(texts: Sequence[str], pretrained: Pretrained) -> tuple[list[TokenIds], int]:

@@ -6,14 +6,16 @@ A checkpoint is the first encoder's model folder, with ner.json, decoders.safete
 from pathlib import Path
 from typing import NamedTuple
 
+import torch
+
 from ner import migrations
-from ner.config.sections import EncoderConfig, OrderingConfig
+from ner.config.sections import EncoderConfig
 from ner.encoder.files import CheckpointFiles
 from ner.encoder.pretrained import Pretrained, load_pretrained
-from ner.hardware import Hardware
 from ner.messages import UserError, note, warn
 from ner.ordering.model import Decoders
 from ner.ordering.orderer import Orderer
+from ner.runs.run import Run
 from ner.runs.task import LoadOptions
 from ner.storage import check_format, write_json
 from ner.tensorfile import TensorFile, write_tensors
@@ -57,28 +59,26 @@ def load_orderer(files: CheckpointFiles, options: LoadOptions) -> Orderer:
     return Orderer(encoders, decoders, options.hardware, options.decoding or "expected")
 
 
-def start_orderer(
-    files: CheckpointFiles,
-    markdown_files: CheckpointFiles | None,
-    encoder_settings: EncoderConfig,
-    settings: OrderingConfig,
-    hardware: Hardware,
-) -> Orderer:
-    """Makes a new orderer. If `files` are an earlier one, its encoders are taken, and its decoders too if they fit."""
+def start_orderer(run: Run) -> Orderer:
+    """Makes a run's orderer. If its encoder is an earlier one, its encoders are taken, and its decoders if they fit."""
+    settings = run.config.ordering
+    torch.manual_seed(run.config.seed)
+    files = run.open_encoder()
     sources = _encoder_files(files)
-    if markdown_files:
-        sources = [files, _encoder_files(markdown_files)[-1]]
-    encoders = [load_pretrained(source, encoder_settings)[0] for source in sources]
+    if second := settings.markdown_encoder:
+        revision = run.remember("second_revision", lambda: run.open_checkpoint(second, "the second encoder").revision)
+        sources = [files, _encoder_files(run.open_checkpoint(second, "the second encoder", revision))[-1]]
+    encoders = [load_pretrained(source, run.config.encoder)[0] for source in sources]
     decoders = _new_decoders(encoders, settings.layers, settings.dropout, settings.matcher)
     if "ordering" in files.ner_json:
         shape = _stored_shape(files)
-        if shape.layers == settings.layers and shape.matcher == settings.matcher and not markdown_files:
+        if shape.layers == settings.layers and shape.matcher == settings.matcher and not second:
             _load_decoders(decoders, files)
             note(f"decoders: going on from those of {files.name}")
         else:
             needed = f"ordering.layers={shape.layers}, ordering.matcher={str(shape.matcher).lower()}"
             warn(f"the decoders start afresh; those of {files.name} need {needed} and no other second encoder")
-    return Orderer(encoders, decoders, hardware)
+    return Orderer(encoders, decoders, run.hardware)
 
 
 def _stored_shape(files: CheckpointFiles) -> StoredShape:

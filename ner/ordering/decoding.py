@@ -26,12 +26,7 @@ def decode(tables: Tables, decoding: str = "expected") -> list[list[int]]:
 
 
 def _sort_within_gap(cells: np.ndarray, precedes: np.ndarray) -> list[int]:
-    """Sort cells by how many of the others are expected to come before them, less how many after."""
+    """Sort cells by how many of the others are expected to come before them, minus how many after."""
     within = precedes[np.ix_(cells, cells)]
     lateness = (within.T - within).sum(axis=1)
     return cells[np.argsort(lateness, kind="stable")].tolist()
-
-
-def average(members: Sequence[Tables], weights: Sequence[float]) -> Tables:
-    """Take the weighted mean of each table over the members of an ensemble."""
-    return [np.average(tables, axis=0, weights=weights) for tables in zip(*members, strict=True)]

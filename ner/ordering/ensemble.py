@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 from torch import Tensor
 
 from ner.encoder.files import CheckpointFiles
@@ -13,12 +14,12 @@ from ner.encoder.pretrained import Pretrained
 from ner.hardware import Hardware
 from ner.messages import UserError
 from ner.ordering.cache import digest_of
-from ner.ordering.cells import TokenIds
+from ner.ordering.cells import Cells, TokenIds
 from ner.ordering.checkpoint import load_orderer
-from ner.ordering.decoding import average, decode
+from ner.ordering.decoding import decode
 from ner.ordering.kendall import score_orders
 from ner.ordering.notebook import Notebook
-from ner.ordering.orderer import Encoded, Orderer
+from ner.ordering.orderer import Orderer
 from ner.runs.folder import Report, checkpoint_of
 from ner.runs.task import LoadOptions
 from ner.training.distributed import World
@@ -40,7 +41,7 @@ class Ensemble:
     weights: Sequence[float] = (1.0,)
 
     def order(
-        self, notebooks: Sequence[Notebook], world: World, cached: Sequence[Encoded] | None = None
+        self, notebooks: Sequence[Notebook], world: World, cached: Sequence[Cells[Tensor]] | None = None
     ) -> list[Orders]:
         """Orders each notebook. For a single member, `cached` may hold the notebooks' vectors."""
 
@@ -55,7 +56,7 @@ class Ensemble:
 
         return world.map(order_own, range(len(notebooks)))
 
-    def _encode(self, notebooks: Sequence[Notebook]) -> list[list[Encoded]]:
+    def _encode(self, notebooks: Sequence[Notebook]) -> list[list[Cells[Tensor]]]:
         """Returns each member's vectors. Members that give the same tokens to the same encoder share one pass."""
         made: dict[tuple[Encoder, tuple[tuple[int, ...], ...]], Tensor] = {}
 
@@ -67,8 +68,9 @@ class Ensemble:
 
         return [member.encode(notebooks, vectors) for member in self.members]
 
-    def _order_one(self, notebook: Notebook, by_member: Sequence[Encoded]) -> Orders:
-        tables = average(list(map(Orderer.tables, self.members, by_member)), self.weights)
+    def _order_one(self, notebook: Notebook, by_member: Sequence[Cells[Tensor]]) -> Orders:
+        by_table = zip(*map(Orderer.tables, self.members, by_member), strict=True)
+        tables = [np.average(versions, axis=0, weights=self.weights) for versions in by_table]
         return Orders(
             expected=notebook.arranged(decode(tables, "expected")),
             argmax=notebook.arranged(decode(tables, "argmax")),

@@ -10,28 +10,24 @@ from torch import Tensor, nn
 
 from ner.config.sections import OrderingConfig
 from ner.hardware import to_device
-from ner.ordering.cells import TokenIds, encode_cells
-from ner.ordering.clues import Clues
+from ner.ordering.cells import Cells, encode_cells
 from ner.ordering.model import ordering_loss
 from ner.ordering.notebook import Notebook
 from ner.ordering.orderer import Orderer
 
-Cells = Tensor | list[TokenIds]  # cached vectors, or token ids
-
 
 class Example(NamedTuple):
-    code: Cells
-    markdown: Cells
-    clues: Clues
+    cells: Cells[Any]
     gaps: np.ndarray  # [markdown], the true gap of each cell
     ranks: np.ndarray  # [markdown], its true place in the notebook
     tokens: int  # or with cached vectors, cells
 
 
-def make_example(notebook: Notebook, code: Cells, markdown: Cells, clues: Clues) -> Example:
+def make_example(notebook: Notebook, cells: Cells[Any]) -> Example:
     ranks = np.array(notebook.markdown)
-    tokens = sum(len(cells) if isinstance(cells, Tensor) else sum(map(len, cells)) for cells in (code, markdown))
-    return Example(code, markdown, clues, np.searchsorted(notebook.code, ranks), ranks, tokens)
+    kinds = (cells.code, cells.markdown)
+    tokens = sum(len(kind) if isinstance(kind, Tensor) else sum(map(len, kind)) for kind in kinds)
+    return Example(cells, np.searchsorted(notebook.code, ranks), ranks, tokens)
 
 
 def with_repeats(notebooks: Sequence[Notebook], power: float) -> list[int]:
@@ -50,14 +46,12 @@ class OrderingModel(nn.Module):
         self.settings = settings
         self.device = orderer.hardware.device
         self.decoders = orderer.decoders
-        self.encoders = nn.ModuleList(
-            [] if settings.cached else [pretrained.encoder for pretrained in orderer.encoders]
-        )
+        self.encoders = nn.ModuleList(pretrained.encoder for pretrained in orderer.encoders if not settings.cached)
 
     def forward(self, batch: list[Example]) -> tuple[Tensor, int]:
-        code = self._vectors([example.code for example in batch], encoder_index=0)
-        markdown = self._vectors([example.markdown for example in batch], encoder_index=-1)
-        clues = [Clues(*(to_device(clue, self.device) for clue in example.clues)) for example in batch]
+        code = self._vectors([example.cells.code for example in batch], encoder_index=0)
+        markdown = self._vectors([example.cells.markdown for example in batch], encoder_index=-1)
+        clues = [example.cells.clues.to(self.device) for example in batch]
         losses = []
         for outputs, example in zip(self.decoders(code, markdown, clues), batch, strict=True):
             gaps = to_device(example.gaps, self.device)

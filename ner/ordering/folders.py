@@ -13,8 +13,8 @@ from ner.data.corpora import default_name, locate, with_split
 from ner.data.source import Source, option, standard_split
 from ner.data.textfile import decode, read_bytes
 from ner.messages import UserError, counted, note, warn
+from ner.ordering.kaggle import listed_places, read_table_of
 from ner.ordering.notebook import Notebook, is_kaggle, parse_notebook
-from ner.ordering.tables import listed_places, read_table
 
 
 @dataclass
@@ -37,11 +37,10 @@ def read_collection(source: Source, role: str) -> Collection:
         files = sorted(random.Random(source.seed).sample(files, source.sample))
 
     folder = (path if path.is_dir() else path.parent).absolute()
-    orders = _read_kaggle_table(folder, "orders", column="cell_order")
-    ancestors = _read_kaggle_table(folder, "ancestors", column="ancestor_id")
+    orders = read_table_of(folder, "orders", column="cell_order")
+    ancestors = read_table_of(folder, "ancestors", column="ancestor_id")
 
-    collection_name = source.name or default_name(source)
-    collection = Collection(collection_name.replace("/", "-"), [])
+    collection = Collection((source.name or default_name(source)).replace("/", "-"), [])
     digest = hashlib.sha256()
     for name, file in files:
         try:
@@ -84,27 +83,11 @@ def _path_of_split(source: Source, role: str) -> Path:
     return splits[split]
 
 
-def _read_kaggle_table(folder: Path, kind: str, column: str) -> dict[str, str]:
-    """Read a table such as train_orders.csv from beside train/, where Kaggle keeps it, or from among the notebooks."""
-    for path in (folder.parent / f"{folder.name}_{kind}.csv", folder / f"train_{kind}.csv"):
-        if path.is_file():
-            return read_table(path, column)
-    return {}
-
-
-def is_kaggle_table(path: Path) -> bool:
-    """Tell whether a file is one that `_read_kaggle_table` would read for some folder."""
-    folder_name, _, kind = path.name.removesuffix(".csv").rpartition("_")
-    if not path.is_file() or kind not in ("orders", "ancestors"):
-        return False
-    return folder_name == "train" or (bool(folder_name) and (path.parent / folder_name).is_dir())
-
-
 def _describe(notebooks: Sequence[Notebook]) -> str:
-    cells = [cell for notebook in notebooks for cell in notebook.cells]
-    code = sum(cell.modelled and not cell.is_markdown for cell in cells)
-    markdown = sum(cell.modelled and cell.is_markdown for cell in cells)
-    unused = counted(len(cells) - code - markdown, "raw or blank one is", "raw or blank ones are")
+    cells = sum(len(notebook.cells) for notebook in notebooks)
+    code = sum(len(notebook.code) for notebook in notebooks)
+    markdown = sum(len(notebook.markdown) for notebook in notebooks)
+    unused = counted(cells - code - markdown, "raw or blank one is", "raw or blank ones are")
     used = f"{code:,} code and {counted(markdown, 'markdown cell')}"
     return f"{counted(len(notebooks), 'notebook')}, {used}; {unused} not used"
 
@@ -168,16 +151,9 @@ def split_folders(source: Source) -> tuple[Path, dict[str, Path]]:
     if (path / "train_orders.csv").exists():
         # Kaggle's test/ comes without its orders, so it cannot be scored.
         splits = {split: folder for split, folder in splits.items() if (path / f"{folder.name}_orders.csv").exists()}
-    elif "train" in splits and _has_notebooks_outside(path, list(splits.values())):
+    elif "train" in splits and any(set(splits.values()).isdisjoint(file.parents) for file in _ipynb_files(path)):
         return path, {}  # one folder among others merely happens to be called training/
-    if "train" not in splits:
-        return path, {}
-    return path, splits
-
-
-def _has_notebooks_outside(path: Path, folders: Sequence[Path]) -> bool:
-    top_entries = {path / file.relative_to(path).parts[0] for file in _ipynb_files(path)}
-    return not top_entries.issubset(folders)
+    return path, splits if "train" in splits else {}
 
 
 def take_fold(notebooks: Sequence[Notebook], folds: int, fold: int, seed: int) -> tuple[list[Notebook], list[Notebook]]:

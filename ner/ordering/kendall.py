@@ -6,7 +6,6 @@ Both counts are summed over all notebooks before they are divided, so a long not
 """
 
 import re
-from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -18,7 +17,7 @@ from ner.scoring.bootstrap import interval, resample
 from ner.scoring.compare import paired_test
 
 # For each notebook, the indices of its cells in their predicted order. The notebook's own order is the true one.
-Orders = Sequence[Sequence[int]]
+RunOrders = Sequence[Sequence[int]]
 
 ENGLISH_WORD = re.compile("the|and|of|to|is|we|that|this|with|for|are|you|it|can|be")
 # These are common in the other languages that are written in Latin letters, and rare in English.
@@ -31,16 +30,11 @@ MIN_LATIN_SHARE = 0.9
 
 def inversions(order: Sequence[int]) -> int:
     """Count the pairs in which the larger number comes first."""
-    seen: list[int] = []  # kept sorted
-    total = 0
-    for value in order:
-        position = bisect_right(seen, value)
-        total += len(seen) - position
-        seen.insert(position, value)
-    return total
+    values = np.array(order)
+    return int(np.triu(values[:, None] > values).sum())
 
 
-def score_orders(notebooks: Sequence[Notebook], orders: Orders) -> dict[str, Any]:
+def score_orders(notebooks: Sequence[Notebook], orders: RunOrders) -> dict[str, Any]:
     """Return the tau of all notebooks with its interval, and the same for the English ones and for the others."""
     counts = _count_pairs(notebooks, [orders])
     english = np.array([is_english(notebook) for notebook in notebooks], dtype=bool)
@@ -50,15 +44,13 @@ def score_orders(notebooks: Sequence[Notebook], orders: Orders) -> dict[str, Any
     return report
 
 
-def compare_orders(notebooks: Sequence[Notebook], first: Sequence[Orders], second: Sequence[Orders]) -> dict[str, Any]:
-    """Compare two systems, each with the orders of one seed or several. The difference is B's mean tau less A's."""
-    taus, resampled_taus = _resample_taus(_count_pairs(notebooks, [*first, *second]))
-    result = paired_test("kendall_tau", taus, resampled_taus, runs_of_a=len(first))
-    result["resampled"] = "notebooks"
-    return result
+def compare_orders(notebooks: Sequence[Notebook], a: Sequence[RunOrders], b: Sequence[RunOrders]) -> dict[str, Any]:
+    """Compare two systems, each with one seed's orders or several. The difference is B's mean tau minus A's."""
+    taus, resampled_taus = _resample_taus(_count_pairs(notebooks, [*a, *b]))
+    return paired_test("kendall_tau", taus, resampled_taus, runs_of_a=len(a)) | {"resampled": "notebooks"}
 
 
-def _count_pairs(notebooks: Sequence[Notebook], runs: Sequence[Orders]) -> np.ndarray:
+def _count_pairs(notebooks: Sequence[Notebook], runs: Sequence[RunOrders]) -> np.ndarray:
     """Count each notebook's pairs of scored cells, then how many of them each run inverts: [notebooks, 1 + runs]."""
     rows = []
     for notebook, *orders in zip(notebooks, *runs, strict=True):

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from ner.messages import UserError, counted, note
 from ner.ordering.ensemble import Ensemble
-from ner.ordering.folders import find_notebooks, is_kaggle_table, read_content
+from ner.ordering.folders import find_notebooks, read_content
+from ner.ordering.kaggle import as_csv, is_kaggle_table
 from ner.ordering.notebook import Notebook, parse_notebook, reordered
-from ner.ordering.tables import as_csv
 from ner.storage import check_not_an_input, write_text
 from ner.training.distributed import World
 

@@ -1,25 +1,27 @@
 """The ordering task: its recipe, on cached cell vectors or end to end, and its record."""
 
 import re
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-import torch
+from torch import Tensor
 
 from ner.config.loading import refuse_keys, require_dev
 from ner.config.sections import Config
 from ner.messages import UserError, counted, note, warn
-from ner.ordering.cache import VectorCache
+from ner.ordering.cache import cached_vectors
+from ner.ordering.cells import Cells, tokenize_notebook
 from ner.ordering.checkpoint import DECODERS_FILE, MARKDOWN_FOLDER, load_orderer, save_orderer, start_orderer
-from ner.ordering.clues import clues_of
 from ner.ordering.ensemble import Ensemble, load_ensemble, report_orders
-from ner.ordering.examples import Example, OrderingModel, make_example, with_repeats
+from ner.ordering.examples import OrderingModel, make_example, with_repeats
 from ner.ordering.folders import Collection
+from ner.ordering.kaggle import as_csv, listed_places, read_table
 from ner.ordering.kendall import compare_orders, format_taus
 from ner.ordering.notebook import Notebook
-from ner.ordering.orderer import Encoded, Orderer
+from ner.ordering.orderer import Orderer
 from ner.ordering.splits import NotebookSplits, find_test_sets, load_notebook_splits
-from ner.ordering.tables import as_csv, listed_places, read_table
 from ner.report.terminal import format_comparison
 from ner.runs.comparison import CompareRequest, System
 from ner.runs.folder import Report, Results
@@ -43,20 +45,25 @@ def check_config(config: Config) -> Config:
 
 def train(run: Run, splits: NotebookSplits) -> Results:
     settings = run.config.ordering
-    orderer = _new_orderer(run)
+    orderer = start_orderer(run)
     own_files = (DECODERS_FILE, *(f"{MARKDOWN_FOLDER}/{name}" for name in CHECKPOINT_FILES))
     run.claim(*(f"{folder}/{name}" for folder in ("best", "last") for name in own_files))
     run.claim("last/vectors/[0-9a-f]*.safetensors")
     run.begin(run.config)  # from here on cell vectors are kept, so even encoding them resumes
 
     # Train and dev are encoded together, so that every fold of the same notebooks finds the same files in the cache.
-    cached = _cached_vectors(run, orderer, [*splits.train, *splits.dev])
-    examples, num_cut = _make_examples(orderer, splits.train, cached)
+    cached = _through_cache(run, orderer, [*splits.train, *splits.dev])
+    inputs: Sequence[Cells[Any]] = cached or [
+        tokenize_notebook(notebook, orderer.encoders) for notebook in splits.train
+    ]
+    examples = list(map(make_example, splits.train, inputs))
+    num_cut = sum(example.cells.num_cut for example in examples)
+    note(f"{counted(num_cut, 'training cell was', 'training cells were')} cut to the token limit")
     epoch = [examples[index] for index in with_repeats(splits.train, settings.size_power)]
     progress = run.fit(
         OrderingModel(orderer, settings),
         run.batches(epoch, collate=list),
-        orderer.for_code.encoder.config.hidden_size,
+        orderer.encoders[0].encoder.config.hidden_size,
         validate=partial(_validate, run, orderer, splits.dev, cached and cached[len(splits.train) :]),
         save=partial(save_orderer, orderer, encoders_are_frozen=settings.cached),
     )
@@ -65,48 +72,21 @@ def train(run: Run, splits: NotebookSplits) -> Results:
     reports = {}
     for test in splits.test:
         note(f"scoring {test.name} with the checkpoint of step {progress.best_step}")
-        orders = Ensemble([best]).order(test.notebooks, run.world, _cached_vectors(run, best, test.notebooks))
+        orders = Ensemble([best]).order(test.notebooks, run.world, _through_cache(run, best, test.notebooks))
         run.write_predictions(f"{test.name}.csv", as_csv(test.notebooks, [order.expected for order in orders]))
         reports[test.name] = {"name": test.name, **report_orders(test.notebooks, orders)}
     return run.finish(progress, {"test": reports, "cut_training_cells": num_cut})
 
 
-def _new_orderer(run: Run) -> Orderer:
-    config = run.config
-    torch.manual_seed(config.seed)
-    second = config.ordering.markdown_encoder
-    markdown_files = None
-    if second:
-        revision = run.remember("second_revision", lambda: run.open_checkpoint(second, "the second encoder").revision)
-        markdown_files = run.open_checkpoint(second, "the second encoder", revision)
-    return start_orderer(run.open_encoder(), markdown_files, config.encoder, config.ordering, run.hardware)
-
-
-def _cached_vectors(run: Run, orderer: Orderer, notebooks: list[Notebook]) -> list[Encoded] | None:
+def _through_cache(run: Run, orderer: Orderer, notebooks: list[Notebook]) -> list[Cells[Tensor]] | None:
     """Returns the notebooks' vectors through the cache, or None if the encoders are being trained."""
     if not run.config.ordering.cached:
         return None
     folder = Path(run.config.ordering.cache or run.folder.last / "vectors").expanduser()
-    return orderer.encode(notebooks, VectorCache(folder, orderer, run.world).vectors)
+    return orderer.encode(notebooks, partial(cached_vectors, folder, orderer, run.world))
 
 
-def _make_examples(
-    orderer: Orderer, notebooks: list[Notebook], cached: list[Encoded] | None
-) -> tuple[list[Example], int]:
-    """Returns an example for each notebook, and how many of their cells were cut to the token limit."""
-    examples = []
-    num_cut = 0
-    for index, notebook in enumerate(notebooks):
-        cells = cached[index] if cached else orderer.tokenize(notebook)
-        clues = cached[index].clues if cached else clues_of(notebook)
-        examples.append(make_example(notebook, cells.code, cells.markdown, clues))
-        num_cut += cells.num_cut
-    total = sum(len(example.code) + len(example.markdown) for example in examples)
-    note(f"{num_cut:,} of {total:,} training cells were cut to {orderer.for_code.max_length} tokens")
-    return examples, num_cut
-
-
-def _validate(run: Run, orderer: Orderer, dev: list[Notebook], cached: list[Encoded] | None) -> Validation:
+def _validate(run: Run, orderer: Orderer, dev: list[Notebook], cached: list[Cells[Tensor]] | None) -> Validation:
     report = report_orders(dev, Ensemble([orderer]).order(dev, run.world, cached))
     return Validation(_tau(report), {"dev_tau": _tau(report), "dev_tau_argmax": _tau(report["argmax"])}, report)
 
@@ -180,14 +160,7 @@ def _read_orders(system: System, test_set: str, gold: Collection) -> list[list[i
 TASK = Task(
     sections=("ordering",),
     command="order",
-    recipes=(
-        Recipe(
-            check_config=check_config,
-            load_data=load_notebook_splits,
-            train=train,
-            summarise=summarise,
-        ),
-    ),
+    recipes=(Recipe(check_config=check_config, load_data=load_notebook_splits, train=train, summarise=summarise),),
     load=load_orderer,
     evaluate=evaluate,
     headlines=headlines,

@@ -19,14 +19,15 @@ from ner.data.source import Source
 from ner.messages import UserError
 from ner.ordering import cells as cell_encoding
 from ner.ordering.clues import FORMS, Clues, clues_of
-from ner.ordering.decoding import average, decode
+from ner.ordering.decoding import decode
+from ner.ordering.ensemble import Ensemble
 from ner.ordering.examples import with_repeats
 from ner.ordering.folders import read_collection, take_fold
+from ner.ordering.kaggle import as_csv
 from ner.ordering.kendall import inversions, score_orders
 from ner.ordering.model import Decoders, Outputs, implied, ordering_loss
 from ner.ordering.notebook import Notebook, parse_notebook
 from ner.ordering.orderer import Orderer
-from ner.ordering.tables import as_csv
 
 TOPICS = ["Oslo", "London", "Paris", "Ada", "the", "of", "and", "in"]
 
@@ -85,7 +86,17 @@ def test_decoding_against_brute_force():
         )
         for decoding, gaps in (("expected", best), ("argmax", chances.argmax(axis=1))):
             assert decode(tables, decoding) == [[c for c in np.argsort(ranks) if gaps[c] == gap] for gap in range(4)]
-    assert average([[np.ones(1)], [np.zeros(1)]], [3, 1])[0].tolist() == [0.75]
+
+
+def test_an_ensemble_follows_its_heavier_member(monkeypatch):
+    def tables(gap, cells):  # a member is the gap that it is sure of
+        return [np.array([[0.0, 1 - gap]]), np.eye(2)[[gap]], np.zeros((1, 1))]
+
+    monkeypatch.setattr(Orderer, "tables", tables)
+    content = parse_notebook(notebook("# title", "code"), "", "")
+    cells = [cell_encoding.Cells(None, None, None, 0)] * 2
+    assert Ensemble([0, 1], [3, 1])._order_one(content, cells).expected == [0, 1]
+    assert Ensemble([0, 1], [1, 3])._order_one(content, cells).expected == [1, 0]
 
 
 def test_tau_is_pooled_over_all_cells():
@@ -286,7 +297,7 @@ def test_no_notebook_in_a_folder_is_passed_over(run, write, tmp_path):
 
 
 def test_chunks_and_recomputation_change_neither_vectors_nor_gradients(run, monkeypatch):
-    encoder = ner.load(run).for_code.encoder.eval()
+    encoder = ner.load(run).encoders[0].encoder.eval()
     cells, results = [[0, *range(5, 5 + size), 2] for size in (3, 20, 1, 9, 20)], []
     for tokens in (10_000, 24):
         monkeypatch.setattr(cpu, "BATCH_TOKENS", tokens)

@@ -25,6 +25,22 @@ def read_table(path: Path, column: str) -> dict[str, str]:
         raise UserError(f"{path}: expected the columns id and {column}, in the first line and in every row") from error
 
 
+def read_table_of(folder: Path, kind: str, column: str) -> dict[str, str]:
+    """Read a table such as train_orders.csv from beside train/, where Kaggle keeps it, or from among the notebooks."""
+    for path in (folder.parent / f"{folder.name}_{kind}.csv", folder / f"train_{kind}.csv"):
+        if path.is_file():
+            return read_table(path, column)
+    return {}
+
+
+def is_kaggle_table(path: Path) -> bool:
+    """Tell whether a file is one that `read_table_of` would read for some folder."""
+    folder_name, _, kind = path.name.removesuffix(".csv").rpartition("_")
+    if not path.is_file() or kind not in ("orders", "ancestors"):
+        return False
+    return folder_name == "train" or (bool(folder_name) and (path.parent / folder_name).is_dir())
+
+
 def listed_places(notebook: Notebook, orders: dict[str, str], where: str, table: str) -> list[int]:
     """Return the indices of a notebook's cells in the order that `orders`, a table's `cell_order` column, gives.
 
