@@ -24,7 +24,7 @@ def model_card(results: Mapping[str, Any], types: Sequence[str], loads_in_transf
     """Return the README.md of a tagger, from its run's results."""
     recipe = _recipe(results)
     base = results["config"]["encoder"]["name"] if results["encoder_revision"] else None
-    reports = {"dev": results["dev"], "out of fold": results.get("out_of_fold")}
+    reports = {key.replace("_", " "): value for key, value in results.items() if _is_scores(value)}
     reports |= {f"test: {name}": report for name, report in results["test"].items()}
     metadata: dict[str, Any] = {"pipeline_tag": "token-classification", "tags": ["named-entity-recognition", "ner-lab"]}
     metadata |= {"library_name": "transformers" if loads_in_transformers else "ner-lab"}
@@ -34,8 +34,7 @@ def model_card(results: Mapping[str, Any], types: Sequence[str], loads_in_transf
         metadata["model-index"] = [{"name": "ner-lab tagger", "results": entries}]
 
     rows = ["| data | of | F1 | 95% interval | precision | recall |", "|---|---|---|---|---|---|"]
-    for name, report in reports.items():
-        rows += _score_rows(name, report) if report else []
+    rows += [row for name, report in reports.items() for row in _score_rows(name, report)]
     scores_text = (
         "An entity counts only if its span and its type are exactly right. The intervals are from a bootstrap over the "
         "data, and do not cover the noise between seeds."
@@ -58,10 +57,15 @@ def model_card(results: Mapping[str, Any], types: Sequence[str], loads_in_transf
     return "\n\n".join(sections)
 
 
+def _is_scores(value: object) -> bool:
+    """Tell whether a value is the strict scorer's output, under whichever key a task has put it."""
+    return isinstance(value, Mapping) and isinstance(value.get("resampled"), str)
+
+
 def _score_rows(name: str, report: Mapping[str, Any]) -> Iterator[str]:
     """Yield a row for a data set's entities, and one for each other thing that its report scores in the same way."""
     for kind, scores in {"entities": report, **report}.items():
-        if isinstance(scores, Mapping) and isinstance(scores.get("resampled"), str):
+        if _is_scores(scores):
             f1, precision, recall = (percent(scores["micro"][key]) for key in ("f1", "precision", "recall"))
             yield f"| {_as_text(name)} | {kind} | {f1} | {f1_interval(scores['micro'])} | {precision} | {recall} |"
 

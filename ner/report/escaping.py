@@ -8,25 +8,9 @@ from ner.messages import CONTROL_CHARACTER
 TAB_OR_NEWLINE = re.compile(r"[\t\n]")
 NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
-LATEX_ESCAPES = str.maketrans(
-    {
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        # In LaTeX's default font encoding, these three would print as other characters.
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        "±": r"$\pm$",
-        "&": r"\&",
-        "%": r"\%",
-        "$": r"\$",
-        "#": r"\#",
-        "_": r"\_",
-        "{": r"\{",
-        "}": r"\}",
-    }
-)
+LATEX_ESCAPES = {character: f"\\{character}" for character in "&%$#_{}"}
+LATEX_ESCAPES |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
+LATEX_ESCAPES |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}  # the default font misprints these
 FORMULA_START = re.compile(r"[\t\r]|[\s\x00-\x1f]*[=+\-@＝＋－＠]")
 
 
@@ -42,7 +26,7 @@ def on_one_line(text: str) -> str:
 
 def for_latex(text: str) -> str:
     """Escape text so that LaTeX prints it as it is."""
-    return text.translate(LATEX_ESCAPES)
+    return text.translate(str.maketrans(LATEX_ESCAPES))
 
 
 def for_xml(text: str) -> str:

@@ -3,6 +3,8 @@
 from html import escape
 from typing import Any
 
+from ner.report.brackets import pieces
+
 MOST_SHOWN = 50  # records of a list
 HUES = (205, 35, 300, 130, 250, 0, 170, 65)
 
@@ -11,26 +13,15 @@ class Record(dict[str, Any]):
     """{"text", "entities"}, as `ner predict` writes it."""
 
     def _repr_html_(self) -> str:
-        text = self["text"]
         parts = []
-        position = 0
-        still_open: list[dict[str, Any]] = []
-        for entity in [*sorted(self["entities"], key=lambda entity: (entity["start"], -entity["end"])), None]:
-            start = entity["start"] if entity else len(text)
-            while still_open and still_open[-1]["end"] <= start:
-                closed = still_open.pop()
-                parts += [
-                    _as_text(text[position : closed["end"]]),
-                    f" <small><b>{_as_text(closed['label'])}</b></small></mark>",
-                ]
-                position = max(position, closed["end"])
-            parts.append(_as_text(text[position:start]))
-            position = start
-            if entity:
-                colour = f"hsl({HUES[sum(map(ord, entity['label'])) % len(HUES)]} 80% 85%)"
+        for piece, opened, closed in pieces(self["text"], self["entities"]):
+            parts.append(_as_text(piece))
+            if opened:
+                colour = f"hsl({HUES[sum(map(ord, opened['label'])) % len(HUES)]} 80% 85%)"
                 style = f"background: {colour}; color: #000; padding: 0.1em 0.25em; border-radius: 0.25em"
-                parts.append(f'<mark style="{style}" title="{entity["score"]:.2f}">')
-                still_open.append(entity)
+                parts.append(f'<mark style="{style}" title="{opened["score"]:.2f}">')
+            elif closed:
+                parts.append(f" <small><b>{_as_text(closed['label'])}</b></small></mark>")
         # The two classes keep MathJax from typesetting what stands between dollar signs.
         style = "white-space: pre-wrap; line-height: 2"
         return f'<p dir="auto" class="tex2jax_ignore mathjax_ignore" style="{style}">{"".join(parts)}</p>'

@@ -9,6 +9,7 @@ from typing import Any, TypedDict
 
 from ner.messages import import_extra
 from ner.report.escaping import for_latex, for_spreadsheet, on_one_line
+from ner.report.terminal import percent
 from ner.storage import replacing
 
 Row = dict[str, Any]  # one combination of settings, as `ner sweep --json` prints it
@@ -28,12 +29,12 @@ class Spread(TypedDict):
 
 def sweep_table(rows: list[Row], style: str) -> str:
     """Lay the rows out as a table in the `style` "markdown", "csv" or "latex"."""
+    table = _cells(rows, for_csv=style == "csv")
     if style == "csv":
-        return _as_csv(rows)
-    table = _text_table(rows)
-    if style == "latex":
-        return _as_latex(table, left_columns=len(rows[0]["settings"]))
-    return _as_markdown(table)
+        file = io.StringIO()
+        csv.writer(file, lineterminator="\n").writerows(table)
+        return file.getvalue()
+    return _as_latex(table, left_columns=len(rows[0]["settings"])) if style == "latex" else _as_markdown(table)
 
 
 def _score_columns(rows: list[Row]) -> list[tuple[str, list[Spread | None]]]:
@@ -49,58 +50,28 @@ def _setting(value: Any) -> str:
     return on_one_line(value if isinstance(value, str) else json.dumps(value))
 
 
-def _seeds(row: Row) -> str:
-    if row["seeds"] == row["planned"]:
-        return str(row["seeds"])
-    return f"{row['seeds']} of {row['planned']}"
+def _figures(spread: Spread | None) -> list[str]:
+    """Format the mean and the deviation as percentages. One that does not exist is an empty string."""
+    values = (spread["mean"], spread["sd"]) if spread else (None, None)
+    return ["" if value is None else percent(value) for value in values]
 
 
-def _mean_and_sd(spread: Spread | None) -> tuple[str, str]:
-    """Format both figures as percentages. One that does not exist is an empty string."""
-    if spread is None:
-        return "", ""
-    mean = f"{100 * spread['mean']:.2f}"
-    sd = "" if spread["sd"] is None else f"{100 * spread['sd']:.2f}"
-    return mean, sd
-
-
-def _as_csv(rows: list[Row]) -> str:
-    """Write a column for each figure. Only text is guarded against formulas, so a negative number stays a number."""
+def _cells(rows: list[Row], for_csv: bool) -> list[list[str]]:
+    """Return a header and a line for each row. A score is `mean ± sd`, or in a CSV a column for each of the two."""
     columns = _score_columns(rows)
-    header = [*map(on_one_line, rows[0]["settings"]), "seeds"]
-    for name, _ in columns:
-        header += [f"{name} mean", f"{name} sd"]
-    header.append("best on dev")
-
-    file = io.StringIO()
-    writer = csv.writer(file, lineterminator="\n")
-    writer.writerow(map(for_spreadsheet, header))
+    guard = for_spreadsheet if for_csv else str
+    suffixes = (" mean", " sd") if for_csv else ("",)
+    titles = [name + suffix for name, _ in columns for suffix in suffixes]
+    table = [list(map(guard, [*map(on_one_line, rows[0]["settings"]), "seeds", *titles, "best on dev"]))]
     for index, row in enumerate(rows):
-        cells = []
-        for value in row["settings"].values():
-            text = _setting(value)
-            cells.append(for_spreadsheet(text) if isinstance(value, str) else text)
-        cells.append(_seeds(row))
+        # Only text is guarded against formulas, so that a negative number stays a number.
+        values = row["settings"].values()
+        cells = [guard(_setting(value)) if isinstance(value, str) else _setting(value) for value in values]
+        cells.append(str(row["seeds"]) if row["seeds"] == row["planned"] else f"{row['seeds']} of {row['planned']}")
         for _, spreads in columns:
-            cells += _mean_and_sd(spreads[index])
-        cells.append(BEST_MARK if row["best"] else "")
-        writer.writerow(cells)
-    return file.getvalue()
-
-
-def _text_table(rows: list[Row]) -> list[list[str]]:
-    """Return a header and a line of cells for each row, with each score as `mean ± sd`."""
-    columns = _score_columns(rows)
-    set_names = [name for name, _ in columns]
-    table = [[*map(on_one_line, rows[0]["settings"]), "seeds", *set_names, "best on dev"]]
-    for index, row in enumerate(rows):
-        cells = [_setting(value) for value in row["settings"].values()]
-        cells.append(_seeds(row))
-        for _, spreads in columns:
-            mean, sd = _mean_and_sd(spreads[index])
-            cells.append(f"{mean} ± {sd}" if sd else mean)
-        cells.append(BEST_MARK if row["best"] else "")
-        table.append(cells)
+            figures = _figures(spreads[index])
+            cells += figures if for_csv else [" ± ".join(filter(None, figures))]
+        table.append([*cells, BEST_MARK if row["best"] else ""])
     return table
 
 
