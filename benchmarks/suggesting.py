@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 
 import ner
 from ner.data.source import Corpus, Source
-from ner.labelling.suggest import Labelled, suggest
+from ner.labelling.suggest import LabelledText, suggest
 from ner.messages import silenced
 from ner.tagging.predictor import Predictor
 from ner.text.document import Document, by_sentence
@@ -49,7 +49,7 @@ def simulate(seed: int) -> Iterator[dict]:
     part = Corpus(Source("pool"), "pool", "pool", documents=pool)
     labelled = up_to(ROUNDS[0], pool)
     for words in ROUNDS[1:]:
-        chosen = suggest(trained_on(labelled, seed, BETWEEN_ROUNDS), [part], Labelled(labelled), count=words // 5)
+        chosen = suggest(trained_on(labelled, seed, BETWEEN_ROUNDS), [part], LabelledText(labelled), count=words // 5)
         labelled = up_to(words, [*labelled, *(item.given for item in chosen)])
 
     choices = {"suggested": labelled, "random": up_to(RANDOM_WORDS, pool)}

@@ -25,7 +25,7 @@ def add_flags(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     from ner import tasks
     from ner.data.corpora import locate
-    from ner.labelling.suggest import Labelled, labelled_documents, suggest
+    from ner.labelling.suggest import LabelledText, labelled_documents, suggest
     from ner.runs.folder import run_of
     from ner.serving.output import check_output, read_input, write_tagged
     from ner.serving.stream import stream_corpus
@@ -40,7 +40,7 @@ def run(options: Namespace) -> None:
         check_not_an_input(out, (file for path in paths for file in (path, *Path(path).rglob("*"))))
     tagger = tasks.load(options.ckpt, flags.load_options_from(options), "predict", outs)
     check_output(tagger, style, out)
-    labelled = Labelled(labelled_documents(run_of(options.ckpt), more))
+    labelled = LabelledText(labelled_documents(run_of(options.ckpt), more))
     sources = [flags.source_from(options, path) for path in options.files or ["-"]]
     pool = (part for source in sources for part in read_input(source, stream_corpus, outs))
     write_tagged(suggest(tagger, pool, labelled, options.count), style, out)

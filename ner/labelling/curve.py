@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import TypedDict
 
 from ner.messages import UserError, import_extra, silenced
 from ner.report.escaping import on_one_line
@@ -10,13 +10,14 @@ from ner.report.terminal import columns, f1_interval, percent
 from ner.runs.folder import Report
 from ner.runs.splits import load_splits
 from ner.runs.sweep import Cell
+from ner.scoring.scores import ScoreRow
 from ner.storage import replacing
 
 
 class Point(TypedDict):
     share: float
     sentences: int
-    scores: dict[str, dict[str, Any]]  # the micro scores of each data set; the first is the one to judge by
+    scores: dict[str, ScoreRow]  # the micro scores of each data set; the first is the one to judge by
 
 
 def format_curve(points: Sequence[Point]) -> str:

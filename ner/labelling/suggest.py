@@ -33,7 +33,7 @@ class Candidate(NamedTuple):
     worth: dict[str, float]  # by the form of a word
 
 
-class Labelled:
+class LabelledText:
     """The text that has labels already."""
 
     def __init__(self, documents: Iterable[Document]) -> None:
@@ -70,7 +70,7 @@ def labelled_documents(run: RunFolder | None, sources: Sequence[Source]) -> list
     return documents
 
 
-def suggest(tagger: Predictor, pool: Iterable[Corpus], labelled: Labelled, count: int) -> list[Tagged]:
+def suggest(tagger: Predictor, pool: Iterable[Corpus], labelled: LabelledText, count: int) -> list[Tagged]:
     """Returns `count` documents with the tagger's entities, the most useful first. Only a shortlist is ever held."""
     size = max(SHORTLIST_PER_CHOICE * count, SMALLEST_SHORTLIST)
     shortlist: list[Candidate] = []
@@ -98,7 +98,9 @@ def suggest(tagger: Predictor, pool: Iterable[Corpus], labelled: Labelled, count
     return tagged
 
 
-def _candidates(tagger: Predictor, part: Corpus, documents: list[Document], labelled: Labelled) -> Iterator[Candidate]:
+def _candidates(
+    tagger: Predictor, part: Corpus, documents: list[Document], labelled: LabelledText
+) -> Iterator[Candidate]:
     decoder = tagger.decoder()
     for buffer in in_buffers(documents):
         in_words = list(map(tagger.word_rules.apply, buffer))

@@ -106,8 +106,9 @@ def _share_equal_encoders(members: Sequence[Orderer]) -> None:
 
 
 def report_orders(notebooks: Sequence[Notebook], orders: Sequence[Orders]) -> Report:
-    report = score_orders(notebooks, [order.expected for order in orders])
-    report["argmax"] = score_orders(notebooks, [order.argmax for order in orders])
-    report["cells"] = sum(cell.modelled for notebook in notebooks for cell in notebook.cells)
-    report["cut_cells"] = sum(order.num_cut for order in orders)
-    return report
+    return {
+        **score_orders(notebooks, [order.expected for order in orders]),
+        "argmax": score_orders(notebooks, [order.argmax for order in orders]),
+        "cells": sum(cell.modelled for notebook in notebooks for cell in notebook.cells),
+        "cut_cells": sum(order.num_cut for order in orders),
+    }

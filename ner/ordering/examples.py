@@ -16,18 +16,18 @@ from ner.ordering.notebook import Notebook
 from ner.ordering.orderer import Orderer
 
 
-class Example(NamedTuple):
+class NotebookExample(NamedTuple):
     cells: Cells[Any]
     gaps: np.ndarray  # [markdown], the true gap of each cell
     ranks: np.ndarray  # [markdown], its true place in the notebook
     tokens: int  # or with cached vectors, cells
 
 
-def make_example(notebook: Notebook, cells: Cells[Any]) -> Example:
+def make_example(notebook: Notebook, cells: Cells[Any]) -> NotebookExample:
     ranks = np.array(notebook.markdown)
     kinds = (cells.code, cells.markdown)
     tokens = sum(len(kind) if isinstance(kind, Tensor) else sum(map(len, kind)) for kind in kinds)
-    return Example(cells, np.searchsorted(notebook.code, ranks), ranks, tokens)
+    return NotebookExample(cells, np.searchsorted(notebook.code, ranks), ranks, tokens)
 
 
 def with_repeats(notebooks: Sequence[Notebook], power: float) -> list[int]:
@@ -48,7 +48,7 @@ class OrderingModel(nn.Module):
         self.decoders = orderer.decoders
         self.encoders = nn.ModuleList(pretrained.encoder for pretrained in orderer.encoders if not settings.cached)
 
-    def forward(self, batch: list[Example]) -> tuple[Tensor, int]:
+    def forward(self, batch: list[NotebookExample]) -> tuple[Tensor, int]:
         code = self._vectors([example.cells.code for example in batch], encoder_index=0)
         markdown = self._vectors([example.cells.markdown for example in batch], encoder_index=-1)
         clues = [example.cells.clues.to(self.device) for example in batch]

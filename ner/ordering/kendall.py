@@ -7,7 +7,7 @@ Both counts are summed over all notebooks before they are divided, so a long not
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -28,20 +28,29 @@ LAST_LATIN_LETTER = "\u024f"
 MIN_LATIN_SHARE = 0.9
 
 
+class Tau(TypedDict):
+    kendall_tau: float | None  # None if no notebook has two cells
+    interval: list[float] | None
+    notebooks: int
+
+
+class TauByLanguage(Tau):
+    english: Tau
+    other: Tau
+
+
 def inversions(order: Sequence[int]) -> int:
     """Count the pairs in which the larger number comes first."""
     values = np.array(order)
     return int(np.triu(values[:, None] > values).sum())
 
 
-def score_orders(notebooks: Sequence[Notebook], orders: RunOrders) -> dict[str, Any]:
+def score_orders(notebooks: Sequence[Notebook], orders: RunOrders) -> TauByLanguage:
     """Return the tau of all notebooks with its interval, and the same for the English ones and for the others."""
     counts = _count_pairs(notebooks, [orders])
     english = np.array([is_english(notebook) for notebook in notebooks], dtype=bool)
-    report = _tau_with_interval(counts)
-    report["english"] = _tau_with_interval(counts[english])
-    report["other"] = _tau_with_interval(counts[~english])
-    return report
+    of_all, of_english, of_others = map(_tau_with_interval, (counts, counts[english], counts[~english]))
+    return {**of_all, "english": of_english, "other": of_others}
 
 
 def compare_orders(notebooks: Sequence[Notebook], a: Sequence[RunOrders], b: Sequence[RunOrders]) -> dict[str, Any]:
@@ -73,8 +82,8 @@ def _resample_taus(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return _tau(totals), _tau(resampled_totals)
 
 
-def _tau_with_interval(counts: np.ndarray) -> dict[str, Any]:
-    """Score one run's counts, [notebooks, 2]. There is no tau unless some notebook has two cells."""
+def _tau_with_interval(counts: np.ndarray) -> Tau:
+    """Score one run's counts, [notebooks, 2]."""
     if not counts.any():
         return {"kendall_tau": None, "interval": None, "notebooks": len(counts)}
     taus, resampled_taus = _resample_taus(counts)
@@ -95,15 +104,15 @@ def is_english(notebook: Notebook) -> bool:
 def format_taus(report: Mapping[str, Any]) -> str:
     """Format one set of notebooks' Kendall tau, by language and by decoding."""
     rows = [["", "notebooks", "tau", "95% interval", "with argmax", "95% interval"]]
-    for name in ("all", "english", "other"):
-        expected, argmax = (scores if name == "all" else scores[name] for scores in (report, report["argmax"]))
+    by_language = {name: (report[name], report["argmax"][name]) for name in ("english", "other")}
+    for name, (expected, argmax) in {"all": (report, report["argmax"]), **by_language}.items():
         rows.append([name, f"{expected['notebooks']:,}", *_tau_cells(expected), *_tau_cells(argmax)])
     remark = f"{report['cut_cells']:,} of {report['cells']:,} cells were cut to the token limit"
     return format_table(Table("pooled Kendall tau, with intervals over notebooks", rows, remark), report["name"])
 
 
-def _tau_cells(scores: Mapping[str, Any]) -> list[str]:
-    if scores["kendall_tau"] is None:
+def _tau_cells(scores: Tau) -> list[str]:
+    if scores["kendall_tau"] is None or not scores["interval"]:
         return ["-", ""]
     low, high = scores["interval"]
     return [f"{scores['kendall_tau']:.4f}", f"{low:.3f} to {high:.3f}"]
