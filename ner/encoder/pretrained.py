@@ -18,7 +18,10 @@ from ner.storage import write_json
 from ner.tensorfile import write_tensors
 
 # These keys of config.json describe the checkpoint that we started from, and would be wrong for ours.
-STALE_KEYS = ("_name_or_path", "torch_dtype", "transformers_version", "_num_labels", "num_labels", "auto_map")
+STALE_KEYS = (
+    *("_name_or_path", "torch_dtype", "transformers_version"),
+    *("_num_labels", "num_labels", "auto_map", "tokenizer_class"),
+)
 
 
 @dataclass

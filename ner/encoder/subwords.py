@@ -5,23 +5,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from tokenizers import (
-    BertWordPieceTokenizer,
-    ByteLevelBPETokenizer,
-    Regex,
-    Tokenizer,
-    decoders,
-    models,
-    normalizers,
-    pre_tokenizers,
-    processors,
-)
+from tokenizers import Tokenizer, normalizers, pre_tokenizers, processors
 
 from ner.encoder.files import CheckpointFiles
-from ner.messages import UserError, import_extra
+from ner.encoder.tokenizer_classes import TokenizerJson, named_token, read_tokenizer, steps_of
+from ner.messages import UserError
 from ner.storage import write_json, write_text
-
-TokenizerJson = dict[str, Any]  # the content of tokenizer_config.json
 
 USUAL_SPECIAL_TOKENS = {
     "cls_token": ("[CLS]", "<s>"),
@@ -45,19 +34,19 @@ class Subwords:
         self.unknown: int = ids["unk_token"]
         self.control_ids = set(ids.values()) - {self.unknown}
 
-        tokenizer.no_truncation()
-        tokenizer.no_padding()
         tokenizer.add_special_tokens(list(self.special_tokens.values()))
         tokenizer.encode_special_tokens = True  # the word "[SEP]" in a sentence is ordinary text
-        is_sequence = hasattr(tokenizer.pre_tokenizer, "__getitem__")
-        for step in tokenizer.pre_tokenizer if is_sequence else [tokenizer.pre_tokenizer]:
+        for step in steps_of(tokenizer.pre_tokenizer):
             if isinstance(step, pre_tokenizers.ByteLevel):
                 step.add_prefix_space = True  # byte-level vocabularies keep the space as part of the word after it
         # We add these two tokens ourselves, but transformers needs a saved tokenizer to do it.
-        if tokenizer.num_special_tokens_to_add(is_pair=False) == 0:
+        if tokenizer.encode("").ids != [self.opening, self.closing]:
             tokenizer.post_processor = processors.BertProcessing(
                 (self.special_tokens["sep_token"], self.closing), (self.special_tokens["cls_token"], self.opening)
             )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Subwords, (self.tokenizer, self.special_tokens)  # a pickled tokenizer forgets `encode_special_tokens`
 
     def encode(self, words: Iterable[str]) -> dict[str, list[int]]:
         """Returns the ids of each distinct word. Every word gets at least one, if only the unknown token."""
@@ -98,8 +87,7 @@ def _find_special_tokens(tokenizer: Tokenizer, settings: TokenizerJson) -> dict[
     """Returns the token for each role: the one that the settings name, or else a usual one in the vocabulary."""
     found = {}
     for role, usual in USUAL_SPECIAL_TOKENS.items():
-        named = settings.get(role)
-        candidates = (named.get("content") if isinstance(named, dict) else named, *usual)
+        candidates = (named_token(settings, role), *usual)
         if known := [token for token in candidates if token and tokenizer.token_to_id(token) is not None]:
             found[role] = known[0]
         elif role in ("cls_token", "sep_token", "unk_token"):
@@ -108,63 +96,9 @@ def _find_special_tokens(tokenizer: Tokenizer, settings: TokenizerJson) -> dict[
 
 
 def load_subwords(files: CheckpointFiles) -> Subwords:
-    settings = files.json("tokenizer_config.json")
     try:
-        tokenizer = _read_tokenizer(files, settings)
+        return Subwords(*read_tokenizer(files))
     except UserError:
         raise
     except Exception as error:  # the tokenizers library raises nothing more specific
         raise UserError(f"{files.name}: the tokenizer cannot be read: {error}") from error
-    if isinstance(tokenizer.normalizer, normalizers.BertNormalizer) and "do_lower_case" in settings:
-        tokenizer.normalizer.lowercase = settings["do_lower_case"]  # as in transformers, this file has the last word
-    return Subwords(tokenizer, settings)
-
-
-def _read_tokenizer(files: CheckpointFiles, settings: TokenizerJson) -> Tokenizer:
-    if whole := files.find("tokenizer.json"):
-        return Tokenizer.from_file(str(whole))
-    if vocabulary := files.find("vocab.txt"):
-        tokenizer = _read_wordpiece(vocabulary, settings)
-    elif (vocabulary := files.find("vocab.json")) and (merges := files.find("merges.txt")):
-        tokenizer = Tokenizer.from_str(ByteLevelBPETokenizer.from_file(str(vocabulary), str(merges)).to_str())
-    elif model := files.find("spm.model"):
-        tokenizer = _read_sentencepiece(model, settings)
-    else:
-        raise files.error(
-            "has no tokenizer.json, vocab.txt, vocab.json with merges.txt, or spm.model; "
-            "transformers writes the first with AutoTokenizer.from_pretrained(...).save_pretrained(...)"
-        )
-    added = files.json("added_tokens.json")
-    tokenizer.add_tokens([token for token in sorted(added, key=added.__getitem__) if token not in settings.values()])
-    return tokenizer
-
-
-def _read_wordpiece(path: Path, settings: TokenizerJson) -> Tokenizer:
-    vocabulary = models.WordPiece.read_file(str(path))
-    has_capitals = any(token.isalpha() and token.isascii() and not token.islower() for token in vocabulary)
-    wordpiece = BertWordPieceTokenizer(
-        vocabulary,
-        handle_chinese_chars=settings.get("tokenize_chinese_chars", True),
-        strip_accents=settings.get("strip_accents"),
-        lowercase=not has_capitals,
-    )
-    return Tokenizer.from_str(wordpiece.to_str())
-
-
-def _read_sentencepiece(path: Path, settings: TokenizerJson) -> Tokenizer:
-    """Reads DeBERTa's spm.model. The tokenizers library's own reader needs a module that no package installs."""
-    schema = import_extra("sentencepiece.sentencepiece_model_pb2", f"reading {path}", "sentencepiece protobuf")
-    model = schema.ModelProto.FromString(path.read_bytes())
-    if model.trainer_spec.model_type != model.trainer_spec.UNIGRAM:
-        raise UserError(f"{path} is not a Unigram model; convert it to tokenizer.json with transformers")
-    pieces = [(piece.piece, piece.score) for piece in model.pieces]
-    tokenizer = Tokenizer(models.Unigram(pieces, model.trainer_spec.unk_id, model.trainer_spec.byte_fallback))
-
-    steps: list[normalizers.Normalizer] = [normalizers.Lowercase()] if settings.get("do_lower_case") else []
-    if character_map := model.normalizer_spec.precompiled_charsmap:
-        steps.append(normalizers.Precompiled(character_map))
-    tokenizer.normalizer = normalizers.Sequence([*steps, normalizers.Strip(), normalizers.Replace(Regex(" +"), " ")])
-    punctuation = [pre_tokenizers.Punctuation()] if settings.get("split_by_punct") else []
-    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([*punctuation, pre_tokenizers.Metaspace()])
-    tokenizer.decoder = decoders.Metaspace()
-    return tokenizer
