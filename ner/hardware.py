@@ -1,9 +1,10 @@
 """The device and the precision, for training and for prediction alike."""
 
 import os
+import threading
 import warnings
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +17,9 @@ from ner.messages import UserError, counted, warn
 DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
 OUT_OF_MEMORY = ("out of memory", "CUBLAS_STATUS_ALLOC_FAILED", "can't allocate memory")  # in torch's messages
 NEWEST_CARD_OF_CUDA_126 = (9, 0)  # torch's CUDA 12.6 build serves the oldest cards and drivers, and ends at the H100
+LAUNCHER_VARIABLES = ("LOCAL_RANK", "SLURM_JOB_ID")  # of torchrun and of Slurm
+SLURM_CARD_VARIABLES = ("SLURM_GPUS_ON_NODE", "SLURM_JOB_GPUS", "SLURM_STEP_GPUS")  # set if the job was given cards
+TO_USE_THE_CPU = "To use the CPU instead, set train.device=cpu, or give --device cpu"
 
 
 class OutOfMemory(UserError, torch.OutOfMemoryError):
@@ -35,7 +39,7 @@ class Hardware:
     @contextmanager
     def inference(self) -> Iterator[None]:
         """Sets up prediction: no gradients, and autocast."""
-        kernels = cpu.without_onednn() if self.precision == "fp32" else nullcontext()
+        kernels = without_onednn() if self.precision == "fp32" else nullcontext()
         with torch.no_grad(), self.autocast(), kernels, without_cudnn_attention(), explained_out_of_memory():
             yield
 
@@ -65,6 +69,11 @@ def _choose_device(name: str) -> torch.device:
     kind, _, number = name.partition(":")
     if name == "auto":
         kind = next(kind for kind, count in counts.items() if count)
+        if kind != "cuda" and any(map(os.environ.get, SLURM_CARD_VARIABLES)):
+            raise UserError(
+                f"Slurm gave this job a card, but torch {torch.__version__} sees none; "
+                f"check the driver and CUDA_VISIBLE_DEVICES, or {_wheel('cu126')}\n{TO_USE_THE_CPU}"
+            )
     if not number:
         number = os.environ.get("LOCAL_RANK", "0") if kind == "cuda" else "0"
     if not number.isdecimal() or int(number) >= counts.get(kind, 0):
@@ -76,6 +85,9 @@ def _choose_device(name: str) -> torch.device:
     if problem := _why_unusable(int(number)):
         if name != "auto":
             raise UserError(problem)
+        # Nobody watches a launched job for a warning, and it would spend days on the CPU.
+        if any(map(os.environ.get, LAUNCHER_VARIABLES)):
+            raise UserError(f"{problem}\n{TO_USE_THE_CPU}")
         warn(f"using the CPU, because {problem}")
         return torch.device("cpu")
     torch.cuda.set_device(int(number))
@@ -118,6 +130,38 @@ def _fastest_precision(device: torch.device) -> str:
     return "bf16" if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else "fp32"
 
 
+class SharedSwitch:
+    """Lets threads overlap in a context that changes a setting of the whole process.
+
+    The first to enter changes it, and the last to leave restores it. Otherwise a later thread would take the changed
+    value for the user's own, and restore that.
+    """
+
+    def __init__(self, context: Callable[[], AbstractContextManager[None]]) -> None:
+        self.context = context
+        self.lock = threading.Lock()
+        self.entered = ExitStack()
+        self.users = 0
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self.lock:
+            if self.users == 0:
+                self.entered.enter_context(self.context())
+            self.users += 1
+        try:
+            yield
+        finally:
+            with self.lock:
+                self.users -= 1
+                if self.users == 0:
+                    self.entered.close()
+
+
+without_onednn = SharedSwitch(cpu.without_onednn)
+
+
+@SharedSwitch
 @contextmanager
 def without_cudnn_attention() -> Iterator[None]:
     """Keeps attention away from cuDNN, which torch prefers on an H100 and which builds a plan for every new shape."""

@@ -5,7 +5,9 @@ import math
 import signal
 import subprocess
 import sys
+import threading
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
@@ -50,7 +52,9 @@ def config(checkpoint):
 
 @pytest.fixture
 def card(monkeypatch):
-    """`card(capability)` makes torch report one CUDA card."""
+    """`card(capability)` makes torch report one CUDA card, outside torchrun and Slurm."""
+    for variable in (*hardware.LAUNCHER_VARIABLES, *hardware.SLURM_CARD_VARIABLES):
+        monkeypatch.delenv(variable, raising=False)
 
     def insert(capability, kernels=CUDA_13_KERNELS, driver_works=True):
         def is_available():
@@ -96,6 +100,51 @@ def test_an_unusable_card_gives_one_message_with_the_cause_and_the_wheel(card, c
         choose_hardware("cuda")
     assert str(refusal.value) in said
     assert choose_hardware("cpu").device == CPU and capsys.readouterr().err == ""
+
+
+@pytest.mark.parametrize("variable", ["LOCAL_RANK", "SLURM_JOB_ID"])
+@pytest.mark.parametrize("details", [{"capability": (7, 5), "driver_works": False}, {"capability": (7, 0)}])
+def test_a_launched_job_refuses_an_unusable_card(card, cli, checkpoint, tmp_path, monkeypatch, variable, details):
+    card(**details)
+    monkeypatch.setenv(variable, "0")
+    said = cli("train", "--set", f"encoder.name={checkpoint()}", "--out", tmp_path / "run", status=2).err
+    assert "pip install torch" in said
+    assert "train.device=cpu" in said
+    assert choose_hardware("cpu").device == CPU
+
+
+def test_a_card_from_slurm_that_torch_cannot_see_is_refused(card, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
+    monkeypatch.setenv("SLURM_JOB_ID", "7")
+    assert choose_hardware().device.type != "cuda"  # a job that asked for no card
+    monkeypatch.setenv("SLURM_JOB_GPUS", "0")
+    with pytest.raises(UserError, match="Slurm gave this job a card"):
+        choose_hardware()
+    assert choose_hardware("cpu").device == CPU
+
+
+def test_threads_that_share_a_tagger_restore_torchs_switches(checkpoint):
+    tagger = ner.load(checkpoint("bert", LABELS), device="cpu", precision="fp32")
+    first_is_in, second_is_in, first_is_out = (threading.Event() for _ in range(3))
+    cudnn_allowed = []
+
+    def overlap(*_):
+        """Makes the first thread to start the first to finish."""
+        is_first = not first_is_in.is_set()
+        (first_is_in if is_first else second_is_in).set()
+        assert (second_is_in if is_first else first_is_out).wait(30)
+        cudnn_allowed.append(torch.backends.cuda.cudnn_sdp_enabled())
+
+    tagger.model.encoder.register_forward_hook(overlap)
+    with ThreadPoolExecutor(2) as pool:
+        first = pool.submit(tagger.tag, WORDS)
+        assert first_is_in.wait(30)
+        second = pool.submit(tagger.tag, WORDS)
+        first.add_done_callback(lambda _: first_is_out.set())
+        assert first.result() == second.result()
+    assert cudnn_allowed == [False, False]
+    assert torch.backends.cuda.cudnn_sdp_enabled()
+    assert torch.backends.mkldnn.enabled
 
 
 def test_attention_avoids_cudnn_in_every_pass_and_the_setting_is_restored(config, tmp_path, monkeypatch):
