@@ -1,5 +1,6 @@
 """TensorBoard and Weights & Biases. They are sent numbers and settings only, and their failures end no run."""
 
+import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,12 +12,29 @@ from ner.config.sections import Config, TrackingConfig
 from ner.messages import import_extra, warn
 from ner.storage import write_text
 
+# Of the settings that are text, only these choices are sent. The others hold paths, and names from the user's data.
+CHOICES = ("task", "schedule", "device", "precision", "head", "subwords", "decoding", "scope", "baseline", "language")
+# By default the client sends all of these.
+WANDB_PRIVACY = {
+    "console": "off",  # our warnings, which can quote the corpus
+    "save_code": False,
+    "disable_git": True,  # the remote's address and the commit
+    "host": "",
+    "docker": "",
+    "program": "ner",  # the script's path
+    "x_disable_meta": True,  # the command line, and the paths of Python and of the run
+    "x_disable_machine_info": True,
+    "x_disable_stats": True,  # the machine's load
+    "x_save_requirements": False,  # the installed packages
+    "sagemaker_disable": True,  # a SageMaker job's arguments
+}
+
 
 def check_installed(settings: TrackingConfig) -> None:
     if settings.tensorboard:
         import_extra("tensorboard", "tracking.tensorboard")
     if settings.wandb:
-        import_extra("wandb", "tracking.wandb")
+        _import_wandb()
 
 
 def tracker_files(settings: TrackingConfig) -> list[str]:
@@ -68,23 +86,39 @@ def _start_tensorboard(folder: Path) -> Any:
     return SummaryWriter(str(folder / "tensorboard"))
 
 
-def _start_wandb(config: Config, folder: Path) -> Any:
-    import wandb
+def _import_wandb() -> Any:
+    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # the client's own telemetry, with its tracebacks
+    return import_extra("wandb", "tracking.wandb")
 
+
+def _start_wandb(config: Config, folder: Path) -> Any:
+    wandb = _import_wandb()
     # A resumed run continues under the same id.
     id_file = folder / "wandb" / "id"
     if not id_file.exists():
         write_text(id_file, uuid.uuid4().hex[:12])
-    # Console capture would upload our warnings, which can quote the corpus.
-    private = wandb.Settings(console="off", save_code=False, quiet=True)
     run = wandb.init(
         project=config.tracking.wandb,
         name=folder.name,
         id=id_file.read_text(),
         resume="allow",
         dir=folder,
-        settings=private,
+        settings=wandb.Settings(quiet=True, **WANDB_PRIVACY),
     )
-    run.config.update(schema.plain(config), allow_val_change=True)
+    settings = _numbers_and_choices(schema.plain(config))
+    encoder = Path(config.encoder.name).expanduser()
+    if not encoder.is_absolute() and not encoder.exists():  # so it is a name on the Hub
+        settings["encoder"]["name"] = config.encoder.name
+    run.config.update(settings, allow_val_change=True)
     run.define_metric("*", step_metric="step")
     return run
+
+
+def _numbers_and_choices(settings: dict[str, Any]) -> dict[str, Any]:
+    kept = {}
+    for key, value in settings.items():
+        if isinstance(value, dict) and key != "rename":  # whose keys are the user's types
+            kept[key] = _numbers_and_choices(value)
+        elif isinstance(value, int | float | None) or key in CHOICES:
+            kept[key] = value
+    return kept
