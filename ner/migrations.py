@@ -207,3 +207,11 @@ def spaced_keys(documents: Iterable[Document]) -> Iterable[tuple[Document, str]]
             spaced = " ".join(word for sentence in part.sentences for word in sentence.words)
             yield part, spaced.casefold()
             yield part, with_dot.sub(r"\1.", spaced).casefold()
+
+
+# Exports
+
+
+def export_description(stored: Json) -> Json:
+    """Migrates the key "export" of ner.json. Format 1 has checksums of the network alone."""
+    return stored if stored["format"] >= 2 else {"settings_crc32": None} | stored

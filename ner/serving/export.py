@@ -14,17 +14,18 @@ from safetensors.numpy import save_file
 from torch import Tensor, nn
 
 from ner.data.corpora import read_corpus, unify_types
-from ner.data.source import Corpus, Source
+from ner.data.source import Corpus, NoLabels, Source
 from ner.encoder.collate import TokenBatch
 from ner.encoder.files import CheckpointFiles
 from ner.encoder.windows import Window
-from ner.messages import UserError, import_extra, note
+from ner.messages import UserError, counted, import_extra, note
 from ner.report.escaping import for_terminal
 from ner.report.terminal import percent
 from ner.runs.folder import Report, RunFolder
 from ner.runs.splits import kept_sets, read_sources
 from ner.runs.task import LoadOptions
 from ner.scoring.passages import pooled
+from ner.scoring.strict import micro_f1
 from ner.serving import runtime
 from ner.serving.runtime import ExportedTagger, graph_inputs
 from ner.storage import replacing_folder, write_json
@@ -40,7 +41,12 @@ from ner.training.distributed import World
 PACKAGES = "onnx onnxscript onnxruntime"
 OPSET = 20  # the first with a GELU
 CHECKED_SENTENCES = 100
+SCORED_SENTENCES = 1000  # of text without labels
 LARGEST_DIFFERENCE = 1e-3  # between the scores of the original and of an export in fp32, as a share of the largest
+# The points of F1 that int8 may lose. One entity's share is added, so that a close call cannot fail a small set.
+MOST_LOST_ON_DEV = 2.0
+MOST_LOST_TO_ORIGINAL = 10.0  # larger, since here every change counts as an error
+FEWEST_ENTITIES = 10  # that the original must find in text without labels, for agreement with it to mean anything
 
 
 class Graph(nn.Module):
@@ -66,26 +72,34 @@ class Graph(nn.Module):
 
 
 def dev_sets(tagger: Predictor, run: RunFolder | None, sources: Sequence[Source]) -> list[Corpus]:
-    """Returns the labelled data to check an export on: the sources, or else the dev sets of the tagger's run."""
+    """Returns the data to check an export on: the sources, with labels or not, or else the run's dev sets."""
     if sources:
-        corpora = read_sources(sources, "dev")
+        try:
+            corpora = read_sources(sources, "dev")
+        except NoLabels:
+            return [read_corpus(source, "dev", labelled=False) for source in sources]
         unify_types(corpora, tagger.types)
         return corpora
     kept = kept_sets(run) if run else None
     return [corpus for corpus in kept.dev if corpus.labelled] if kept else []
 
 
-def export(tagger: Tagger, config: dict[str, Any], out: Path, int8: bool, dev: Sequence[Corpus]) -> Report:
-    """Writes the folder `out`, unless the export fails its check. Returns what the check found."""
+def export(
+    tagger: Tagger, config: dict[str, Any], out: Path, int8: bool, dev: Sequence[Corpus], max_loss: float | None = None
+) -> Report:
+    """Writes the folder `out`, unless the export fails its check. Returns what the check found.
+
+    `max_loss` is in points of F1, and replaces the default limits on what int8 may lose.
+    """
     if tagger.settings.head not in DECODERS:
         raise UserError(f"the {tagger.settings.head} head has no decoder in DECODERS, so it cannot be exported")
     for package in PACKAGES.split():
         import_extra(package, "ner export", PACKAGES)
-    documents = [document for corpus in dev for document in corpus.documents]
-    sentences = [
-        part for document in documents or read_corpus(Source("sample")).documents for part in by_sentence(document)
-    ]
-    sample = list(map(tagger.word_rules.apply, sentences[:: max(len(sentences) // CHECKED_SENTENCES, 1)]))
+    corpora = dev or [read_corpus(Source("sample"))]
+    sentences = [part for corpus in corpora for document in corpus.documents for part in by_sentence(document)]
+    if not any(sentence.words for part in sentences for sentence in part.sentences):
+        raise UserError(f"{corpora[0].where} has no text to check the export on; give other --data")
+    sample = list(map(tagger.word_rules.apply, _spread(sentences, CHECKED_SENTENCES)))
 
     with replacing_folder(out) as folder:
         note("tracing the model")
@@ -97,11 +111,18 @@ def export(tagger: Tagger, config: dict[str, Any], out: Path, int8: bool, dev: S
         if int8:
             note("quantising")
             _write(tagger, config, folder, _quantise(folder / runtime.GRAPH_FILE), "int8")
-        report |= _compare_entities(tagger, _load(folder), sample)
-        if int8 and dev:
-            note("scoring the original and the export on dev")
-            report["dev_f1"] = {"original": _f1(tagger, dev), "export": _f1(_load(folder), dev)}
+        exported = _load(folder)
+        report |= _compare_entities(tagger, exported, sample)
+        if int8 and any(corpus.labelled and corpus.type_counts() for corpus in dev):
+            report["dev_f1"] = _check_on_dev(tagger, exported, dev, max_loss)
+        elif int8:
+            report["agreement"] = _check_agreement(tagger, exported, _spread(sentences, SCORED_SENTENCES), max_loss)
     return report
+
+
+def _spread(sentences: list[Document], count: int) -> list[Document]:
+    """Returns about `count` of the sentences, evenly spaced."""
+    return sentences[:: max(len(sentences) // count, 1)]
 
 
 def _trace(tagger: Tagger) -> Any:
@@ -166,7 +187,9 @@ def _write(tagger: Tagger, config: dict[str, Any], folder: Path, model: Any, wei
         "may_be_iob1": tagger.may_be_iob1,
         "crc32": {name: runtime.crc32_of(folder / name) for name in runtime.CHECKED_FILES},
     }
-    write_json(folder / "ner.json", settings_of(tagger) | {"export": description})
+    ner_json = settings_of(tagger) | {"export": description}
+    description["settings_crc32"] = runtime.crc32_of_settings(ner_json)
+    write_json(folder / "ner.json", ner_json)
 
 
 def _load(folder: Path) -> ExportedTagger:
@@ -189,8 +212,39 @@ def _compare_entities(original: Predictor, export: Predictor, sample: Sequence[D
     }
 
 
-def _f1(tagger: Predictor, dev: Sequence[Corpus]) -> float:
-    return f1_of(pooled([run_tagger(tagger, corpus, World()).passages for corpus in dev]))
+def _check_on_dev(original: Predictor, export: Predictor, dev: Sequence[Corpus], max_loss: float | None) -> Report:
+    """Returns the F1 of both, unless the export has lost too much."""
+    note("scoring the original and the export on dev")
+    before, after = (
+        f1_of(pooled([run_tagger(tagger, corpus, World()).passages for corpus in dev])) for tagger in (original, export)
+    )
+    entities = sum(sum(corpus.type_counts().values()) for corpus in dev)
+    _check_loss("dev F1", before, after, MOST_LOST_ON_DEV + 100 / entities if max_loss is None else max_loss)
+    return {"original": before, "export": after}
+
+
+def _check_agreement(original: Predictor, export: Predictor, text: Sequence[Document], max_loss: float | None) -> float:
+    """Returns the export's F1 with the original's entities for gold, unless that is too low."""
+    note("there is no labelled dev set, so the export is scored against the original's entities")
+    expected, found = ([document.spans for document in tagger.annotate(text)] for tagger in (original, export))
+    entities = sum(map(len, expected))
+    if entities < FEWEST_ENTITIES:
+        raise UserError(
+            f"int8 cannot be checked on text in which the tagger finds {counted(entities, 'entity', 'entities')}; "
+            "give --data with more text of the kind that it is meant for, with labels or without"
+        )
+    agreement = micro_f1(expected, found)
+    allowed = MOST_LOST_TO_ORIGINAL + 100 / entities if max_loss is None else max_loss
+    _check_loss("F1 against the original's entities", 1.0, agreement, allowed)
+    return agreement
+
+
+def _check_loss(measure: str, before: float, after: float, allowed: float) -> None:
+    if 100 * (before - after) > allowed:
+        raise UserError(
+            f"with int8, {measure} falls from {percent(before)} to {percent(after)}, so nothing was written; "
+            f"leave out --int8, or allow more than {allowed:.1f} points with --max-loss"
+        )
 
 
 @contextmanager
@@ -215,4 +269,6 @@ def format_export(report: Report) -> str:
     if f1 := report.get("dev_f1"):
         change = f"{100 * (f1['export'] - f1['original']):+.2f}"
         lines.append(f"dev F1 is {percent(f1['export'])}, and the original's {percent(f1['original'])} ({change})")
+    if "agreement" in report:
+        lines.append(f"F1 against the original's entities is {percent(report['agreement'])}")
     return for_terminal("\n".join(lines))

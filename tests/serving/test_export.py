@@ -1,14 +1,20 @@
 """Exports to ONNX Runtime, which run without torch."""
 
 import json
+import os
+import pickle
 import shutil
 import subprocess
 import sys
+from functools import partial
 
 import pytest
-from helpers import ROOT, TINY_TRAINING, json_lines, words_of
+import torch
+from helpers import ROOT, TINY_TRAINING, edit_json, json_lines, words_of
 
 import ner
+from ner.serving import export as exporting
+from ner.tagging.checkpoint import save_tagger
 
 TEXTS = [" ".join(words) for words in words_of(ner.read("sample:train"))]
 WITHOUT_TORCH = "import sys; sys.modules['torch'] = None; import ner.cli; sys.exit(ner.cli.main())"
@@ -65,10 +71,110 @@ def test_an_export_is_never_half_there(export, trained, linked, cli, tmp_path, m
     monkeypatch.setattr("ner.serving.export._largest_difference", lambda *_: float("nan"))
     assert "scores differ" in cli("export", "--ckpt", trained, "--out", tmp_path / "out", status=2).err
     assert not (tmp_path / "out").exists() and not list(tmp_path.glob(".*"))
-    weights = shutil.copytree(export, tmp_path / "damaged") / "model.onnx.data"
-    weights.write_bytes(weights.read_bytes()[:-100] + bytes(100))
-    with pytest.raises(ValueError, match="checksum is wrong"):
-        ner.load(tmp_path / "damaged")
+
+
+@pytest.mark.parametrize(
+    "name, changes",
+    [
+        ("model.onnx.data", None),
+        ("tokenizer.json", {"normalizer": {"type": "Lowercase"}}),
+        ("tokenizer_config.json", {"cls_token": "[MASK]"}),
+        ("ner.json", {"max_length": 9}),
+        ("ner.json", {"calibration": None}),
+    ],
+)
+def test_a_changed_file_of_an_export_is_refused(export, tmp_path, name, changes):
+    path = shutil.copytree(export, tmp_path / "damaged") / name
+    if changes:
+        edit_json(path, **changes)
+    else:
+        path.write_bytes(path.read_bytes()[:-100] + bytes(100))
+    with pytest.raises(ValueError, match=f"{name} is damaged: its checksum is wrong"):
+        ner.load(path.parent)
+    path.unlink()
+    with pytest.raises(ValueError):
+        ner.load(path.parent)
+
+
+def test_an_export_may_get_the_line_ends_of_windows(export, tmp_path):
+    for path in shutil.copytree(export, tmp_path / "copy").glob("*.json"):
+        path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
+    assert ner.load(tmp_path / "copy").predict(TEXTS[:3]) == ner.load(export).predict(TEXTS[:3])
+
+
+def test_a_pickled_export_needs_no_files(export, tmp_path):
+    tagger = ner.load(shutil.copytree(export, tmp_path / "copy"))
+    texts = [*TEXTS[:9], "Marie [SEP] Curie"]
+    expected = tagger.predict(texts)
+    pickled = pickle.dumps(tagger)
+    shutil.rmtree(tmp_path / "copy")
+    pickled_again = pickle.dumps(pickle.loads(pickled))
+    assert pickle.loads(pickled_again).predict(texts) == expected
+
+
+def test_an_export_that_was_replaced_on_disk_is_not_pickled(export, tmp_path):
+    tagger = ner.load(shutil.copytree(export, tmp_path / "copy"))
+    (tmp_path / "copy/model.onnx").write_bytes(b"another")
+    with pytest.raises(ValueError, match="has changed since it was loaded"):
+        pickle.dumps(tagger)
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs Linux")
+@pytest.mark.parametrize("asked", ["", "0", "8"])
+def test_an_export_stays_on_the_cores_that_it_may_use(export, monkeypatch, asked):
+    monkeypatch.setenv("OMP_NUM_THREADS", asked)
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(allowed)})
+    try:
+        threads = set(os.listdir("/proc/self/task"))
+        tagger = ner.load(export)
+        new_threads = set(os.listdir("/proc/self/task")) - threads
+        assert [thread for thread in new_threads if os.sched_getaffinity(int(thread)) != {min(allowed)}] == []
+        assert tagger.network.session.get_session_options().intra_op_num_threads == 1 or os.cpu_count() == 1
+    finally:
+        os.sched_setaffinity(0, allowed)
+
+
+@pytest.fixture(scope="module")
+def outlying(trained, tmp_path_factory):
+    """The trained tagger with an outlier, as large encoders have: one huge activation that the next matrix ignores."""
+    tagger = ner.load(trained, device="cpu", precision="fp32")
+    with torch.no_grad():
+        for layer in tagger.model.encoder.layers:
+            layer.up.bias[0] = 1e4
+            layer.down.weight[:, 0] = 0
+    folder = tmp_path_factory.mktemp("outlying")
+    save_tagger(tagger, folder)
+    return folder, exporting._trace(tagger).SerializeToString()
+
+
+@pytest.fixture
+def export_outlying(outlying, cli, tmp_path, monkeypatch):
+    """Exports that tagger with int8. Tracing is slow, so it is done only once."""
+    import onnx
+
+    folder, graph = outlying
+    monkeypatch.setattr(exporting, "_trace", lambda tagger: onnx.load_from_string(graph))
+    return partial(cli, "export", "--ckpt", folder, "--out", tmp_path / "out", "--int8")
+
+
+@pytest.mark.parametrize("data", ["labelled", "plain", "none"])
+def test_a_ruined_int8_export_is_not_kept(export_outlying, write, tmp_path, data):
+    plain = write("\n".join(TEXTS))
+    flags = {"labelled": ["--data", "sample:train"], "plain": ["--data", plain], "none": []}[data]
+    said = export_outlying(*flags, status=2).err
+    assert ("dev F1 falls" if data == "labelled" else "the original's entities falls") in said
+    assert list(tmp_path.iterdir()) == [plain]
+
+
+def test_a_loss_may_be_allowed(export_outlying):
+    report = json.loads(export_outlying("--max-loss", "100", "--json", status=0).out)
+    assert report["agreement"] < 0.9
+
+
+@pytest.mark.parametrize("text, cause", [("It rained .", "cannot be checked"), ("", "no text")])
+def test_int8_is_not_passed_on_text_without_entities(export_outlying, write, text, cause):
+    assert cause in export_outlying("--data", write(json.dumps({"text": text}), "data.jsonl"), status=2).err
 
 
 def test_loading_a_tagger_does_not_import_the_compiler(trained):
