@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint gpu-check cpu-check
+.PHONY: demo test test-examples lint gpu-check cpu-check
 
 demo: $(VENV)/.installed
 	$(BIN)/torchrun --standalone train.py --config configs/sample.yaml --out runs/demo --overwrite
@@ -10,6 +10,11 @@ demo: $(VENV)/.installed
 
 test: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
+
+# The HTTP, spaCy and Spark examples, whose packages are large. Spark needs Java 17 or later.
+test-examples: $(VENV)/.installed-dev
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[examples]'
+	NER_SLOW=1 $(BIN)/python -m pytest tests/serving/test_pipelines.py
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
