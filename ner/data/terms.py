@@ -125,11 +125,18 @@ def _from_table(rows: list[Row], corpus: Corpus) -> Iterator[Term]:
     has_header = False
     for index, (_, cells) in enumerate(rows[:HEADER_WITHIN]):
         header = list(map(plain_name, cells))
-        named = [[header.index(name) for name in names if name in header] for names in (TERM_HEADERS, TYPE_HEADERS)]
-        if has_header := all(named):
+        terms = [header.index(name) for name in TERM_HEADERS if name in header]
+        types = [header.index(name) for name in TYPE_HEADERS if name in header]
+        if index == 0:  # such as "Semantic type"; further down, "blood type" is a term
+            types += [column for column, name in enumerate(header) if column and name.split("_")[-1] in TYPE_HEADERS]
+        if bool(terms) != bool(types) and _is_unlike_the_rest(index, rows):
+            # One usual title is then enough, as in `disease,entity_type`.
+            terms, types = terms or [1 - types[0]], types or [1 - terms[0]]
+            corpus.remark("row taken for a header", rows[index].line, ", ".join(cells))
+        if has_header := bool(terms and types):
             if index:
                 corpus.remark("rows above the header, not read", rows[0].line)
-            term_column, type_column, width = named[0][0], named[1][0], len(header)
+            term_column, type_column, width = terms[0], types[0], len(header)
             rows = rows[index + 1 :]
             break
 
@@ -146,6 +153,14 @@ def _from_table(rows: list[Row], corpus: Corpus) -> Iterator[Term]:
     for line, cells in rows:
         text = cells[term_column]
         yield Term(_pieces(text, in_any_case=text == text.lower()), cells[type_column], line)
+
+
+def _is_unlike_the_rest(index: int, rows: list[Row]) -> bool:
+    """Says whether a row is the first with two cells, and has neither a term nor a type that comes again."""
+    cells = rows[index].cells
+    if len(cells) != 2 or not all(cells) or any(row.used_width > 1 for row in rows[:index]):
+        return False
+    return all(set(cells).isdisjoint(row.cells) for row in rows[index + 1 :])
 
 
 def _from_patterns(text: str, corpus: Corpus) -> Iterator[Term]:

@@ -50,6 +50,23 @@ def test_a_term_list_matches_the_longest_whole_words(write, content):
     assert terms.find(text.split()) == expected
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        "disease,entity_type\nflu,Disease\nblood type,Test\n",
+        "My list\nKrankheit;Label\nflu;Disease\nblood type;Test\n",
+        "term,kind\nflu,Disease\nblood type,Test\n",
+        "Disease name,Semantic Type\nflu,Disease\nblood type,Test\n",
+        "label,disease\nDisease,flu\nTest,blood type\n",
+        "blood type,Test\nflu,Disease\n",
+    ],
+)
+def test_one_usual_title_shows_a_header(write, content):
+    terms, _ = terms_in(write(content))
+    assert terms.types == {"Disease", "Test"}
+    assert terms.find(["disease", "flu", "blood", "type"]) == [(1, 2, "Disease"), (2, 4, "Test")]
+
+
 def test_what_a_term_list_leaves_open_is_named(write):
     terms, corpus = terms_in(write("cold,Disease\ncold,Weather\n"))
     assert terms.find(["cold"]) == [] and corpus.oddities[0].place.endswith("line 2")
