@@ -13,6 +13,7 @@ from ner.data.formats.arrow import CONVERTED, read_hub_dataset
 from ner.data.paths import read_path
 from ner.data.selection import join_sentences, take_part, take_sample
 from ner.data.source import CUTS_A_WORD, Corpus, Oddity, Source, option, standard_split
+from ner.data.tags_as_types import join_tagged_spans
 from ner.messages import UserError, counted, note, suggest, warn
 from ner.text.document import Document, Mention, Relation, Span, collector_paused, is_flat, without_overlaps
 from ner.text.projection import project_onto_words
@@ -60,6 +61,7 @@ def read_corpus(
     role: str | None = None,
     labelled: bool = True,
     known_types: Collection[str] = (),
+    of_guesses: bool = False,
 ) -> Corpus:
     """Read a source whole.
 
@@ -68,7 +70,7 @@ def read_corpus(
     """
     source = with_split(source)
     check_format_option(source)
-    corpus = Corpus(source, source.name or default_name(source), source.path, labelled)
+    corpus = Corpus(source, source.name or default_name(source), source.path, labelled, of_guesses)
     if isinstance(source.path, memory.InMemory):
         corpus.where = f"the {default_name(source)}"
         corpus.documents = memory.read(source.path.content, corpus, source.split or role)
@@ -164,6 +166,8 @@ def apply_options(corpus: Corpus, known_types: Collection[str] = ()) -> None:
     if source.skip_bad_rows:
         corpus.skipped_rows += sum(document.ruined is not None for document in corpus.documents)
         corpus.documents = [document for document in corpus.documents if not document.ruined]
+    if source.scheme != "io":
+        join_tagged_spans(corpus)
     if corpus.labelled:
         merge_near_equal_types(corpus, known_types)
         warn_of_absent_types(source, corpus.type_counts(), corpus.where)

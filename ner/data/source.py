@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 from ner.messages import UserError
@@ -35,6 +35,7 @@ class Source:
     tag_column: str | None = None
     text_column: str | None = None
     sentence_column: str | None = None
+    type_key: str | None = None
     sheet: str | None = None
     labels: tuple[str, ...] = ()
     offsets: Literal["0-exclusive", "0-inclusive", "1-exclusive", "1-inclusive", "utf-16"] | None = None
@@ -47,6 +48,7 @@ class Source:
     part: str | None = None
     seed: int = 0
     skip_bad_rows: bool = False
+    approved: bool = False
 
     def renamed(self, label: str) -> str | None:
         """Return the name under which a type counts, or None if it is left out."""
@@ -86,8 +88,10 @@ class Corpus:
     name: str
     where: str  # the file being read, for messages
     labelled: bool = True  # whether labels are required
+    of_guesses: bool = False  # whether the labels are wanted as a model's predictions, and not as gold
     documents: list[Document] = field(default_factory=list)
     how: dict[str, str] = field(default_factory=dict)  # what was detected or chosen
+    found: list[dict[str, Any]] = field(default_factory=list)  # the source options as detected, for each file
     oddities: list[Oddity] = field(default_factory=list)
     hashes: dict[str, str] = field(default_factory=dict)  # SHA-256 by file
     splits: list[str] = field(default_factory=list)  # those that the source offers, if it has several
@@ -112,6 +116,23 @@ class Corpus:
             self.how["ambiguity"] = message
         elif message not in earlier:
             self.how["ambiguity"] = f"{earlier}; also, {message}"
+
+    def settle(self, **options: str | None) -> None:
+        """Record the source options that say how the current file was read."""
+        if self.found:
+            self.found[-1].update(options)
+
+    def found_source(self) -> Source:
+        """Return the source with the options that detection settled alike for every file that was read.
+
+        Reading it gives the same documents. The files of the source's other splits may need other options.
+        """
+        shared = {
+            name: value
+            for name, value in (self.found[0] if self.found else {}).items()
+            if getattr(self.source, name) is None and all(other.get(name) == value for other in self.found)
+        }
+        return replace(self.source, **shared)
 
     def ruin(self, document: Document, fault: Fault) -> None:
         """Mark a document whose text is whole but whose labels cannot be trusted."""

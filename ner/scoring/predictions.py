@@ -83,7 +83,9 @@ def read_passages(source: Source, gold: Source | None = None, column: str | None
             *gold_corpus.type_counts(),
             *(name for name in named_in_options if type_key(name) not in spelt_as_gold),
         }
-        prediction = read_corpus(replace(source, tag_column=chosen or source.tag_column), known_types=known)
+        prediction = read_corpus(
+            replace(source, tag_column=chosen or source.tag_column), known_types=known, of_guesses=True
+        )
         if chosen is None:
             chosen = choose_predicted_column(prediction, len(gold_corpus.label_columns))
             if chosen and chosen != prediction.label_column:

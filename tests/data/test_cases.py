@@ -11,7 +11,26 @@ CASES = ROOT / "tests/cases"
 EXPECTED = json.loads((CASES / "expected.json").read_text(encoding="utf-8"))
 
 
-@pytest.mark.parametrize("name", EXPECTED)
+REFUSED = [
+    "brackets.gold_conll",
+    "dev.spacy",
+    "inception.xmi",
+    "label_studio_link.json",
+    "marked_up.txt",
+    "nlu.yml",
+    "standoff_i2b2.xml",
+    "train_data.py",
+]
+READABLE = [name for name in EXPECTED if name not in REFUSED]
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_a_format_that_is_not_read_is_named(cli, name):
+    printed = cli("inspect", CASES / name, status=2).err
+    assert EXPECTED[name]["or_a_message_with"] in printed.partition(name)[2]
+
+
+@pytest.mark.parametrize("name", READABLE)
 def test_case(cli, capsys, name):
     expected = dict(EXPECTED[name])
     entities, message = expected.pop("entities", None), expected.pop("or_a_message_with", None)
@@ -28,7 +47,8 @@ def test_case(cli, capsys, name):
 @pytest.mark.parametrize(
     "name, options",
     [
-        ("emoji_chinese.jsonl", {"offsets": "utf-16"}),
+        ("emoji_chinese.jsonl", {}),
+        ("prefixed_span_types.jsonl", {}),
         ("i_o.conll", {}),
         ("other_outside.csv", {"drop": ["OTHER"]}),
         ("stray_quote.csv", {}),

@@ -22,6 +22,7 @@ TAGS = [["B-PER", "I-PER", "O", "O", "O", "O"], ["O", "O"], ["O", "O", "B-LOC"]]
 NAMES = ["O", "B-PER", "I-PER", "B-LOC"]
 MENTIONS = [("José Martí", "PER"), ("Oslo", "LOC")]
 MARKED, TAGGED = list(zip(TEXTS, SPANS, strict=True)), list(zip(WORDS, TAGS, strict=True))
+QUOTED = [(text, [(text[a:b], label) for a, b, label in spans]) for text, spans in MARKED]
 
 
 def lines(records):
@@ -114,6 +115,33 @@ FILES = {
     ),
     "lists in cells": csv([["tokens", "ner_tags"], *([w, str(t).replace(",", "")] for w, t in TAGGED)]),
     "spaced cells": csv([["text", "labels"], *([" ".join(w), " ".join(t)] for w, t in TAGGED)]),
+    "spans in a string": lines({"text": t, "spans": json.dumps(s)} for t, s in MARKED),
+    "spans as Python prints them": lines({"text": t, "found": str({"entities": s})} for t, s in MARKED),
+    "tags in a string": lines({"text": " ".join(w), "labels": ",".join(t)} for w, t in TAGGED),
+    "tags between commas": csv([["sentence", "word_labels"], *([" ".join(w), ",".join(t)] for w, t in TAGGED)]),
+    "pairs": json.dumps([list(zip(w, t, strict=True)) for w, t in TAGGED]),
+    "triples on lines": lines(list(zip(w, ["NN"] * len(w), t, strict=True)) for w, t in TAGGED),
+    "pairs under a key": lines({"id": 1, "tokens": list(zip(w, t, strict=True))} for w, t in TAGGED),
+    "words and then tags": json.dumps(TAGGED),
+    "slashes": "".join(" ".join(map("{}/{}".format, w, t)) + "\n" for w, t in TAGGED),
+    "slashes, a word a line": "\n".join("".join(map("{}/{}\n".format, w, t)) for w, t in TAGGED),
+    "bars": "".join(" ".join(map("{}|NN|{}".format, w, t)) + "\n" for w, t in TAGGED),
+    "padded": lines({"tokens": ["[CLS]", *w, "<PAD>"], "tags": ["<PAD>", *t, *["<PAD>"] * 9]} for w, t in TAGGED),
+    "unknown keys": lines({"nr": "a", "story": t, "spans": keyed(s, "start", "end", "kind")} for t, s in MARKED),
+    "words under entity, and an unknown key": lines(
+        {"text": t, "entities": keyed([(*x, t[x[0] : x[1]]) for x in s], "start", "end", "kind", "entity")}
+        for t, s in MARKED
+    ),
+    "tags as the types of word spans": lines(
+        {"tokens": w, "spans": [[at, at + 1, tag] for at, tag in enumerate(t)]} for w, t in TAGGED
+    ),
+    "strings": lines({"text": t, "entities": keyed(s, "name", "kind")} for t, s in QUOTED),
+    "strings in pairs": lines({"text": t, "entities": s} for t, s in QUOTED),
+    "strings after their types": lines({"text": t, "entities": [pair[::-1] for pair in s]} for t, s in QUOTED),
+    "strings by type": lines({"text": t, "gold_entities": {c: [m] for m, c in s}} for t, s in QUOTED),
+    "types by string": lines({"text": t, "entities": dict(s)} for t, s in QUOTED),
+    "strings in cells": csv([["text", "entities"], *([t, json.dumps(keyed(s, "entity", "type"))] for t, s in QUOTED)]),
+    "a string a row": csv([["Text", "Entity", "Kind"], *([t, *(s or [("", "")])[0]] for t, s in QUOTED)], ";"),
     "pubtator": f"1|t|{TEXTS[0]}\n1|a|{TEXTS[1]}\n1\t0\t10\tJosé Martí\tPER\tQ1\n\n"
     f"2|t|{TEXTS[2]}\n2\t8\t12\tOslo\tLOC\n",
 }

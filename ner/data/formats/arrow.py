@@ -100,6 +100,7 @@ def converted_files(name: str, language: str) -> dict[str, list[str]]:
 
 def read_splits(loaded: Any, corpus: Corpus, split: str | None) -> list[Document]:
     """Read a Dataset, or the wanted split of a DatasetDict."""
+    corpus.found.append({})
     parts = (
         [loaded[name] for name in pick_splits(list(loaded), split, corpus)] if isinstance(loaded, dict) else [loaded]
     )

@@ -35,6 +35,8 @@ def read(file: InputFile, corpus: Corpus) -> list[Document]:
         parse_annotations(InputFile.load(annotations_path, corpus).lines(), raw, corpus)
     elif corpus.labelled:  # to read this as "no entities" would teach the model so
         raw.add_fault("it has no .ann file; an empty one would say that it has no entities")
+    if corpus.how["encoding"] != encoding:
+        corpus.settle(encoding=None)  # no one option fits both files
     corpus.how["encoding"] = encoding
     return read_raw_texts([raw], corpus, AS_GIVEN)
 

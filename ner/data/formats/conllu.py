@@ -11,10 +11,10 @@ from itertools import pairwise
 
 from ner.data.formats.common.evidence import BARE_TYPE, Evidence, count_inside, count_tags, holds_chunks, tag_evidence
 from ner.data.formats.common.file import InputFile
+from ner.data.formats.common.names import likely_gold
 from ner.data.formats.common.tagged import TaggedSentence, read_tagged
-from ner.data.formats.common.word_rows import numbered_column, split_at_tabs
+from ner.data.formats.common.word_rows import named_column, split_at_tabs
 from ner.data.source import Corpus, Fault, option
-from ner.messages import suggest
 from ner.text.document import Document
 from ner.text.tags import OUTSIDE, PREFIXED, split_tag
 
@@ -60,7 +60,8 @@ def matches(file: InputFile, corpus: Corpus) -> bool:
 def read(file: InputFile, corpus: Corpus) -> list[Document]:
     columns = column_names(file)
     sentences = parse(file.lines(), columns)
-    word_key = given_key(corpus.source.word_column, columns, sentences, corpus) or "FORM"
+    keys = list(dict.fromkeys(key for sentence in sentences for fields in sentence.words for key in fields))
+    word_key = named_column(corpus.source.word_column or "FORM", columns, corpus, keys)
     tag_key = choose_tag_key(columns, sentences, corpus)
     corpus.how["format"] = "CoNLL-U"
     corpus.how["columns"] = f"words in {word_key}, " + (f"tags in {tag_key}" if tag_key else "no tags")
@@ -134,19 +135,6 @@ def parse_fields(cells: list[str], columns: list[str]) -> Fields:
     return fields
 
 
-def given_key(given: str | None, columns: list[str], sentences: list[Rows], corpus: Corpus) -> str | None:
-    """Find the field that an option names: a column, by name or number, or a key of MISC."""
-    if not given:
-        return None
-    if given.lstrip("-").isdecimal():
-        return columns[numbered_column(given, len(columns), corpus)]
-    keys = dict.fromkeys([*columns, *(key for sentence in sentences for fields in sentence.words for key in fields)])
-    for key in keys:
-        if key.lower() == given.lower():
-            return key
-    raise corpus.error(0, f"there is no column or key of MISC called {given!r}; {suggest(given, keys)}")
-
-
 def choose_tag_key(columns: list[str], sentences: list[Rows], corpus: Corpus) -> str | None:
     """Choose the field that holds the tags: the one that is named, or else the one with the most entities."""
     values: dict[str, Counter[str]] = {}
@@ -161,12 +149,13 @@ def choose_tag_key(columns: list[str], sentences: list[Rows], corpus: Corpus) ->
     candidates = [key for key in candidates if not holds_chunks(values[key])] or candidates
     corpus.label_columns = candidates
 
-    chosen = given_key(corpus.source.tag_column, columns, sentences, corpus)
+    given = corpus.source.tag_column
+    chosen = named_column(given, columns, corpus, values) if given else None
     if chosen == "MISC":  # this names the column, and still leaves the key to be found
         candidates = [key for key in candidates if key == "MISC" or key not in columns]
         chosen = None
     if chosen is None and candidates:
-        chosen = max(candidates, key=lambda key: count_inside(count_tags(values[key])))
+        chosen = max(likely_gold(candidates, corpus), key=lambda key: count_inside(count_tags(values[key])))
         if rivals := [key for key in candidates if key != chosen]:
             others = " or ".join(rivals)
             corpus.note_choice(

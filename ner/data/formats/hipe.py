@@ -7,9 +7,8 @@ import re
 
 from ner.data.formats.common.file import InputFile
 from ner.data.formats.common.tagged import TaggedSentence, read_tagged
-from ner.data.formats.common.word_rows import numbered_column, split_at_tabs
+from ner.data.formats.common.word_rows import named_column, split_at_tabs
 from ner.data.source import Corpus, Fault, option
-from ner.messages import suggest
 from ner.text.document import Document
 
 HEADER = re.compile(r"TOKEN\s*\t\s*NE-")
@@ -26,7 +25,7 @@ def read(file: InputFile, corpus: Corpus) -> list[Document]:
     header = split_at_tabs(file.first_line)
     lines = file.lines()
     rows = [split_at_tabs(line) for line in lines]
-    word = find_column(corpus.source.word_column, header, corpus) or 0
+    word = header.index(named_column(corpus.source.word_column or "1", header, corpus))
     tag = choose_tag_column(header, [cells for cells in rows if len(cells) == len(header) and cells != header], corpus)
     misc = header.index("MISC") if "MISC" in header else None
     corpus.how["format"] = "HIPE"
@@ -69,22 +68,12 @@ def is_comment(cells: list[str], width: int) -> bool:
     return cells[0].startswith("#") and ("=" in cells or (len(cells) < width and cells[0] != "#") or len(cells) == 1)
 
 
-def find_column(given: str | None, header: list[str], corpus: Corpus) -> int | None:
-    """Find the column that an option names or numbers."""
-    if not given:
-        return None
-    if given.lstrip("-").isdecimal():
-        return numbered_column(given, len(header), corpus)
-    if given.upper() not in header:
-        raise corpus.error(0, f"there is no column {given!r}; {suggest(given, header)}")
-    return header.index(given.upper())
-
-
 def choose_tag_column(header: list[str], rows: list[list[str]], corpus: Corpus) -> int | None:
     """Choose the column that is named, or else the first that is annotated, which is NE-COARSE-LIT as a rule."""
     values = {column: {cells[column] for cells in rows} for column, name in enumerate(header) if name.startswith("NE-")}
     annotated = [column for column, tags in values.items() if tags - {EMPTY}]
-    chosen = find_column(corpus.source.tag_column, header, corpus)
+    given = corpus.source.tag_column
+    chosen = header.index(named_column(given, header, corpus)) if given else None
     if chosen is None and annotated:
         chosen = annotated[0]
         if others := [header[column] for column in annotated[1:] if values[column] - {EMPTY, "O"}]:

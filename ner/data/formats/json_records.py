@@ -4,6 +4,7 @@ import json
 import re
 from typing import Any
 
+from ner.data.formats.common.exports import is_tagged_words
 from ner.data.formats.common.file import InputFile
 from ner.data.formats.common.names import TEXT_KEYS, WORD_KEYS
 from ner.data.formats.common.spans import is_span
@@ -89,7 +90,7 @@ def records_within(value: Any, corpus: Corpus, split: str | None) -> list[Any] |
         case [str(), dict()]:  # one of spaCy's training tuples
             return None
         case list():
-            return value
+            return None if is_tagged_words(value) else value
         case {"columns": list(columns), "data": list(rows)} if all(isinstance(row, list) for row in rows):
             return [dict(zip(map(str, columns), row, strict=False)) for row in rows]  # pandas' "split"
         case dict() if value and all(map(is_keyed_by_number, value.values())):
@@ -112,28 +113,20 @@ def records_under_keys(value: dict[str, Any], corpus: Corpus, split: str | None)
     lists = {key: items for key, items in value.items() if isinstance(items, list)}
     nested = [key for key, items in lists.items() if items and isinstance(items[0], list | dict)]
 
-    has_word_lists = any(isinstance(lists[key][0], list) for key in nested if key in WORD_KEYS)
+    has_word_lists = any(
+        isinstance(lists[key][0], list) and not is_tagged_words(lists[key]) for key in nested if key in WORD_KEYS
+    )
     has_span_lists = any(
         isinstance(item, list) and item and isinstance(item[0], list) for key in nested for item in lists[key]
     )
     if (has_word_lists or (has_span_lists and "text" in lists)) and len(set(map(len, lists.values()))) == 1:
         return [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
 
-    content_keys = {
-        *WORD_KEYS,
-        *TEXT_KEYS,
-        "sentences",
-        "sents",
-        "paragraphs",
-        "task",
-        source.text_column,
-        source.word_column,
-    }
+    content_keys = {*WORD_KEYS, *TEXT_KEYS, "sentences", "sents", "paragraphs", source.text_column, source.word_column}
     if "data" in lists:
         content_keys.remove("data")
-    if not isinstance(value.get("task"), dict):
-        content_keys.remove("task")
-    if any(key in content_keys or key.lower() in content_keys for key in value):
+    is_wrapped = any(isinstance(value.get(key), dict) for key in ("task", "fields"))  # by Label Studio or Argilla
+    if is_wrapped or any(key in content_keys or key.lower() in content_keys for key in value):
         return None
 
     if splits := [key for key in lists if standard_split(key) or key == source.split]:

@@ -7,7 +7,7 @@ from collections import Counter
 from typing import Any
 
 from ner.data.formats.common.evidence import Evidence, tag_evidence
-from ner.data.formats.common.spans import Record
+from ner.data.formats.common.spans import Record, ungroup
 
 # A cell that opens with start:end:type, which is not a time of day.
 SPAN_LIST = re.compile(r"[\s,;|]*\d+\s*:\s*\d+\s*:\s*(?!\d\d(?:\W|$|[AaPpZ]))\S.*", re.DOTALL)
@@ -15,7 +15,6 @@ SPAN_ITEM = re.compile(r"\s*(\d+)\s*:\s*(\d+)\s*:\s*(\S.*?)\s*")
 BETWEEN_ITEMS = re.compile(r"[,;|\n]|\s(?=\d+:\d+:)")
 SPAN_IN_A_LIST = re.compile(r"""\d\s*,\s*\d+\s*,\s*['"]|['"](?:start|begin)""")
 TAG_IN_A_LIST = re.compile(r"""[^\s,'"\[\]]+""")
-SPACY_WRAPPER = re.compile(r"""\{\s*['"]entities['"]\s*:\s*(\[.*\])\s*\}""", re.DOTALL)
 NUMPY_ITEM = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|-?\d+"""
 NUMPY_LIST = re.compile(rf"\[\s*(?:(?:{NUMPY_ITEM})(?:\s+|(?=\])))*\]")
 
@@ -34,9 +33,7 @@ def holds_labels(cells: Counter[str]) -> bool:
 
 def parse_labels(cell: str, record: Record) -> list[Any]:
     """Parse a cell of tags or of spans into a list. What cannot be parsed ruins the record."""
-    if wrapped := SPACY_WRAPPER.fullmatch(cell):
-        cell = wrapped[1]
-    if cell.startswith("["):
+    if cell.startswith(("[", "{")):
         items = parse_list(cell)
         if items is None:
             record.add_fault(f"{cell[:60]!r} is not a complete list; write it as JSON")
@@ -54,12 +51,13 @@ def parse_labels(cell: str, record: Record) -> list[Any]:
 
 
 def parse_list(cell: str) -> list[Any] | None:
-    """Parse a list as JSON, Python or NumPy prints it. NumPy leaves out the commas."""
+    """Parse a list as JSON, Python or NumPy prints it, without commas. Entities by type make a list too."""
     if NUMPY_LIST.fullmatch(cell):
         cell = f"[{','.join(re.findall(NUMPY_ITEM, cell))}]"
     for parse in (json.loads, ast.literal_eval):
         try:
-            return [list(item) if isinstance(item, tuple) else item for item in parse(cell)]
+            value = json.loads(json.dumps(parse(cell)))  # with lists for Python's tuples
+            return ungroup(value) if isinstance(value, dict) else list(value)
         except (ValueError, SyntaxError, RecursionError, MemoryError, TypeError):
             continue
     return None

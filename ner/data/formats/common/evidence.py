@@ -11,6 +11,7 @@ from ner.text.tags import OUTSIDE, PREFIXED, split_tag
 SUFFIXED = re.compile(r"(\S+)[-_]([BIES])")
 AMONG_FEATURES = re.compile(r"(?:^|\|)(?:name|ner|ne|entity)=([^|]+)", re.IGNORECASE)
 BARE_TYPE = re.compile(r"[^\W\d_][\w\-./:& ]*")
+PADDING = re.compile(r"[<\[](?:pad|cls|sep|/?s)[>\]]", re.IGNORECASE)  # left over from a model's input
 # These mean outside in a file that has prefixed tags and no O.
 ALSO_OUTSIDE = frozenset({"_", "-", "other", "none", "outside"})
 CHUNK_TYPES = frozenset(
@@ -49,10 +50,10 @@ def tidy_tags(cells: Iterable[str]) -> dict[str, str]:
 
 
 def count_tags(cells: Counter[str]) -> Counter[str]:
-    """Count a column's tidied tags, without its empty cells."""
+    """Count a column's tidied tags, without its empty cells and its padding."""
     tags: Counter[str] = Counter()
     for cell, tag in tidy_tags(cells).items():
-        if tag:
+        if tag and not PADDING.fullmatch(tag):
             tags[tag] += cells[cell]
     return tags
 

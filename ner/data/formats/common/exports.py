@@ -1,12 +1,18 @@
 """Flatten the records that annotation tools export into plain ones, with the text and the spans at the top."""
 
+from contextlib import suppress
 from typing import Any
 
-from ner.data.formats.common.names import SPAN_KEYS, TEXT_KEYS
+from ner.data.formats.common.evidence import is_tag
+from ner.data.formats.common.names import TEXT_KEYS, WORD_KEYS
 from ner.data.formats.common.spans import Record
-from ner.data.source import Corpus
+from ner.data.source import Corpus, option
 
 NOT_ANNOTATED = "nobody has annotated this task"  # to read that as "no entities" would teach the model so
+PERHAPS_UNOPENED = (
+    "it has no spans, and doccano also exports documents that nobody opened; "
+    f"tick 'Export only approved documents' there, and then set {option('approved', 'true')}"
+)
 
 
 def flatten_export(value: Any, line: int, corpus: Corpus) -> list[Record]:
@@ -20,20 +26,61 @@ def flatten_export(value: Any, line: int, corpus: Corpus) -> list[Record]:
             return flatten_spacy_2(paragraphs, line, corpus)
         case {"task": {"data": dict()} as task, "result": list()}:  # Label Studio's export to cloud storage
             return [flatten_label_studio(task | {"annotations": [value]}, line, corpus)]
-        case {"data": dict()} if {"text", "tokens", corpus.source.text_column}.isdisjoint(value):
+        case {"data": dict()} if {"text", "tokens", corpus.source.text_column}.isdisjoint(value.keys() - {"data"}):
             return [flatten_label_studio(value, line, corpus)]
         case {"content": str(), "annotation": None | [] | [{"points": _}, *_]}:
             return [flatten_dataturks(value, line, corpus)]
         case {"answer": "reject" | "ignore" as answer, "text": _} if corpus.labelled:
             corpus.remark(f"example with Prodigy's answer {answer!r}, left out", line)
             return []
+        case {"Comments": list(), "label": list()} | {"Comments": list(), "entities": list()} if corpus.labelled:
+            record = Record(line, dict(value))  # only doccano writes these keys
+            if not (value.get("label") or value.get("entities") or corpus.source.approved):
+                record.add_fault(PERHAPS_UNOPENED)
+            return [record]
+        case {"fields": dict(), "responses": dict()} if corpus.labelled:
+            return [flatten_argilla(unnest_argilla(value), line, corpus)]
+        case dict() if corpus.labelled and any(str(key).endswith(".responses") for key in value):
+            return [flatten_argilla(value, line, corpus)]
         case dict():
-            grouped = {
-                key: ungroup_spans(value[key]) for key in SPAN_KEYS if is_grouped_by_type(value.get(key), corpus)
-            }
-            return [Record(line, value | grouped)]
+            if key := next((key for key in WORD_KEYS if is_tagged_words(value.get(key))), None):
+                value = value | {key: [pair[0] for pair in value[key]], "ner_tags": [pair[-1] for pair in value[key]]}
+            return [Record(line, dict(value))]
     corpus.skip_row(line, f'expected a record such as {{"text": ..., "entities": ...}}, not {str(value)[:60]!r}')
     return []
+
+
+def is_tagged_words(value: Any) -> bool:
+    """Say whether a value is a sentence such as [["Ada", "B-PER"], ["sang", "O"]]."""
+    if not (isinstance(value, list) and value and all(isinstance(pair, list) and len(pair) > 1 for pair in value)):
+        return False
+    return 2 * sum(is_tag(str(pair[-1])) for pair in value) > len(value)
+
+
+def unnest_argilla(value: dict[str, Any]) -> dict[str, Any]:
+    """Give one of Argilla's nested records the keys of its flat export."""
+    flat = {"id": value.get("id")} | value["fields"]
+    with suppress(KeyError, TypeError, AttributeError):  # what is then missing is reported as not annotated
+        for question, suggestion in (value.get("suggestions") or {}).items():
+            flat[f"{question}.suggestion"] = suggestion["value"]
+        for question, responses in value["responses"].items():
+            flat[f"{question}.responses"] = [response["value"] for response in responses]
+            flat[f"{question}.responses.status"] = [response.get("status", "submitted") for response in responses]
+    return flat
+
+
+def flatten_argilla(value: dict[str, Any], line: int, corpus: Corpus) -> Record:
+    """Keep the first submitted response to each question, of which Argilla lists one for each user."""
+    record = Record(line, dict(value))
+    for key, responses in value.items():
+        if key.endswith(".responses") and isinstance(responses, list):
+            statuses = value.get(f"{key}.status")
+            statuses = statuses if isinstance(statuses, list) else ["submitted"] * len(responses)
+            submitted = [one for one, status in zip(responses, statuses, strict=False) if status == "submitted"]
+            if any(one != submitted[0] for one in submitted):
+                corpus.remark("record whose responses differ; the first is used", line, key)
+            record.values[key] = next(iter(submitted), None)
+    return record
 
 
 def flatten_spacy_2(paragraphs: list[Any], line: int, corpus: Corpus) -> list[Record]:
@@ -59,23 +106,6 @@ def flatten_dataturks(value: dict[str, Any], line: int, corpus: Corpus) -> Recor
         except (KeyError, TypeError, AttributeError):
             record.add_fault(f"expected an annotation with a label and points, not {str(annotation)[:60]!r}")
     return record
-
-
-def is_grouped_by_type(labels: Any, corpus: Corpus) -> bool:
-    """Say whether labels are CLUENER's {type: {mention: [[start, end]]}}, or {type: [[start, end]]}."""
-    if not isinstance(labels, dict) or (not labels and not corpus.labelled):
-        return False
-    groups = [group for inner in labels.values() for group in (inner.values() if isinstance(inner, dict) else [inner])]
-    return all(isinstance(group, list) and all(isinstance(pair, list) for pair in group) for group in groups)
-
-
-def ungroup_spans(labels: dict[str, Any]) -> list[dict[str, Any]]:
-    spans = []
-    for label, inner in labels.items():
-        by_mention = inner if isinstance(inner, dict) else {None: inner}
-        for mention, pairs in by_mention.items():
-            spans += [{"span": pair, "label": label, "text": mention} for pair in pairs]
-    return spans
 
 
 def flatten_label_studio(task: dict[str, Any], line: int, corpus: Corpus) -> Record:

@@ -52,6 +52,7 @@ class InputFile:
             self.data, corpus.where, corpus.source.encoding, lambda guess: corpus.remark("not Unicode", 0, guess)
         )
         corpus.how["encoding"] = decoded.encoding
+        corpus.settle(encoding=decoded.encoding)
         return decoded.text
 
     @cached_property

@@ -2,11 +2,13 @@
 
 import re
 
+from ner.data.source import Corpus, flag
+
 WORD_KEYS = ("tokens", "words", "tokenized_text", "token", "word", "sentence", "text")
 TEXT_KEYS = ("text", "sentence", "content", "document", "body", "abstract", "note", "data", "source_text", "full_text")
 TAG_KEYS = ("ner_tags", "tags", "labels", "ner", "label", "tag", "ner_labels", "bio", "bio_tags", "iob", "entities")
 SPAN_KEYS = ("entities", "spans", "ents", "label", "labels", "ner", "annotations", "tags", "mentions")
-PREDICTED = re.compile(r"(?<![a-z])pred(?:s|icted|ictions?)?(?![a-z])", re.IGNORECASE)
+PREDICTED = re.compile(r"(?i:(?<![a-z])(?:pred(?:s|icted|ictions?)?|suggest(?:ed|ions?)))(?![a-z])")
 
 # Within a span, as `plain_name` spells them.
 START_KEYS = (
@@ -25,6 +27,15 @@ WORD_COLUMNS = ("word", "token", "words", "tokens", "form")
 LABEL_COLUMNS = (*TAG_KEYS, *SPAN_KEYS, "ner_tag", "entity", "bio_tag", "iob_tag", "gold", "ne")
 SENTENCE_COLUMN = re.compile(r"(?:sentence|sent|seq|sequence)(?:_?(?:id|idx|index|no|nr|num|number))?")
 DOCUMENT_COLUMN = re.compile(r"(?:document|doc|file|article)(?:_?(?:id|idx|index|no|nr|num|number|name))?")
+
+
+def likely_gold(names: list[str], corpus: Corpus) -> list[str]:
+    """Narrow down columns of labels by their names. A model's guesses are gold only if an option chooses them."""
+    unguessed = [name for name in names if not PREDICTED.search(name)]
+    if names and not unguessed and corpus.labelled and not (corpus.of_guesses or corpus.source.tag_column):
+        remedy = f"to take them for gold all the same, use {flag('tag_column', names[0])}"
+        raise corpus.no_labels(0, f"no gold labels, only a model's guesses in {names[0]!r}; {remedy}")
+    return [name for name in unguessed if plain_name(name).startswith("gold")] or unguessed or names
 
 
 def plain_name(title: str) -> str:

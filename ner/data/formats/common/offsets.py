@@ -62,12 +62,15 @@ class RawText:
         self.fault = self.fault or Fault(line or self.line, problem)
 
 
-def read_raw_texts(texts: Sequence[RawText], corpus: Corpus, convention: str | None = None) -> list[Document]:
+def read_raw_texts(
+    texts: Sequence[RawText], corpus: Corpus, convention: str | None = None, likelier_unit: str = AS_GIVEN
+) -> list[Document]:
     """Split each text and place its spans. The `offsets` option wins over a format's own `convention`."""
     split = [(raw, split_text(raw.text)) for raw in texts]
     with_spans = [Row(raw, document) for raw, document in split if raw.spans]
-    convention = corpus.source.offsets or convention or detect_convention(with_spans, corpus)
+    convention = corpus.source.offsets or convention or detect_convention(with_spans, likelier_unit, corpus)
     if with_spans:
+        corpus.settle(offsets=convention)
         counting = (
             "UTF-16 code units" if convention == "utf-16" else f"counted from {convention[0]}, end {convention[2:]}"
         )
@@ -242,9 +245,9 @@ def measure_fit(rows: list[Row], convention: str) -> Fit:
     return Fit(once_trimmed, exactly, within_text)
 
 
-def detect_convention(rows: list[Row], corpus: Corpus) -> str:
+def detect_convention(rows: list[Row], likelier_unit: str, corpus: Corpus) -> str:
     """Take the offsets as they are given, unless the spans refute that and another convention fits nearly all."""
-    unshifted = choose_unit(rows, corpus)
+    unshifted = choose_unit(rows, likelier_unit, corpus)
     sample = rows[:: len(rows) // SAMPLE_ROWS + 1]
     total = sum(len(row.raw.spans) for row in sample)
     given = measure_fit(sample, unshifted)
@@ -275,17 +278,19 @@ def detect_convention(rows: list[Row], corpus: Corpus) -> str:
     return unshifted
 
 
-def choose_unit(rows: list[Row], corpus: Corpus) -> str:
+def choose_unit(rows: list[Row], likelier: str, corpus: Corpus) -> str:
     """Choose between characters and UTF-16 units. Only spans after an emoji or the like can tell them apart."""
     astral = (row for row in rows if re.search(ASTRAL, row.text))
     telling = [row for row in astral if row.place_spans(AS_GIVEN) != row.place_spans("utf-16")][:SAMPLE_ROWS]
     in_characters = measure_fit(telling, AS_GIVEN)
     in_units = measure_fit(telling, "utf-16")
     if telling and in_units == in_characters:
+        counted_as, other = ("one character", "utf-16") if likelier == AS_GIVEN else ("two utf-16 units", AS_GIVEN)
         corpus.note_choice(
-            f"counted each emoji as one character, as on {corpus.unit} {telling[0].raw.line}; "
-            f"if the spans were made in a browser, set {option('offsets', 'utf-16')}"
+            f"counted each emoji as {counted_as}, as on {corpus.unit} {telling[0].raw.line}; browser tools such as "
+            f"doccano count two and Python one, so if that is wrong, set {option('offsets', other)}"
         )
+        return likelier
     return "utf-16" if in_units > in_characters else AS_GIVEN
 
 

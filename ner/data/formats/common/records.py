@@ -1,17 +1,17 @@
-"""Turn records into documents: find the keys of the words or text and of the tags or spans, and read each record."""
+"""Turn records into documents, whether they hold words with tags, or words or a text with spans."""
 
 import re
 from collections import Counter
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from ner.data.formats.common.docred import read_articles
-from ner.data.formats.common.evidence import Evidence, holds_chunks, tag_evidence
-from ner.data.formats.common.names import PREDICTED, SPAN_KEYS, TAG_KEYS, TEXT_KEYS, WORD_KEYS
-from ner.data.formats.common.offsets import RawSpan, read_raw_texts
+from ner.data.formats.common.evidence import PADDING
+from ner.data.formats.common.exports import NOT_ANNOTATED
+from ner.data.formats.common.keys import SAMPLE, Keys
+from ner.data.formats.common.names import PREDICTED, SPAN_KEYS, TEXT_KEYS, WORD_KEYS
+from ner.data.formats.common.offsets import AS_GIVEN, RawSpan, read_raw_texts
 from ner.data.formats.common.spans import (
     Record,
-    is_span,
     items_under,
     parse_item,
     parse_relations,
@@ -19,19 +19,13 @@ from ner.data.formats.common.spans import (
     to_raw_text,
     whole_number,
 )
+from ner.data.formats.common.strings import is_string, read_strings
 from ner.data.formats.common.tagged import TaggedSentence, read_tagged
 from ner.data.source import Corpus, flag, option
-from ner.messages import UserError, counted
+from ner.messages import counted
 from ner.text.document import Document, Group, Mention, Relation, Sentence, Span
 
-SAMPLE_RECORDS = 2000  # enough to tell the keys apart
-NEVER_LABELS = (*WORD_KEYS, "sents", "sentences", "relations")  # though their items may have a start, an end and a tag
-
-
-class LabelKeys(NamedTuple):
-    tags: str | None
-    spans: str | None
-    candidates: list[str]  # every key that holds labels
+LINK = re.compile(r"(?:(https?)://|(?:s3|gs|azure-blob)://|/data/(?:upload|local-files)/)\S+")  # as Label Studio has
 
 
 def read_records(
@@ -56,122 +50,78 @@ def read_records(
     word_keys = [content_key] if content_key else keys.among(WORD_KEYS)
     text_keys = [content_key] if content_key else keys.among(TEXT_KEYS)
     words = next((key for key in word_keys if isinstance(keys.first_item(key), str | int | float)), None)
-    text = next((key for key in text_keys if any(isinstance(record.values.get(key), str) for record in records)), None)
-    tags, spans, candidates = keys.find_labels(label_key)
-    if text and tags and not words and not spans and split_to_match_tags(records, text, tags, corpus):
-        words = text
+    text = next((key for key in text_keys if next(keys.strings(key), None) is not None), None)
+    labels = corpus.label_column = keys.find_labels(label_key, text, has_words=bool(words))
+    tags = labels if labels and isinstance(keys.first_item(labels), str | int) else None
+    spans = None if tags else labels
+    if spans and not (content_key or words or text):
+        text = keys.find_unusual_text(spans)
     if content_key and not corpus.labelled and all(record.values.get(content_key) is None for record in records):
         text = content_key
     if not (words or text):
-        raise keys.no_content(content_key)
-    if not (tags or spans) and corpus.labelled:
-        raise keys.no_labels(label_key)
+        place = f"under {content_key!r}" if content_key else f"among {keys.listed}"
+        remedy = f"name {'another' if content_key else 'a'} key with {option('text_column')} or {option('word_column')}"
+        raise corpus.error(records[0].line, f"found no text and no list of words {place}; {remedy}")
+    if labels:
+        prepare_labels(keys, labels, text)
+    elif corpus.labelled and label_key:
+        found = f'no list under {label_key!r}; write one such as ["B-PER", "O"] or [[0, 3, "PER"]]'
+        raise corpus.no_labels(records[0].line, found)
+    elif corpus.labelled:
+        found = f"no tags and no spans among {keys.listed}; name their key with {option('tag_column')}"
+        raise corpus.no_labels(records[0].line, found)
 
-    corpus.label_column = tags if words and tags else spans
-    if corpus.label_column and (unread := [repr(key) for key in candidates if key != corpus.label_column]):
-        choice = f"took labels from {corpus.label_column!r}, and not {' and '.join(unread)}"
-        corpus.note_choice(f"{choice}; choose with {option('tag_column')}")
-
+    if text and tags and not words and split_to_match_tags(records, text, tags, corpus):
+        words = text
     if words and tags:
+        corpus.settle(word_column=words)
         corpus.how["records"] = f"words in {words!r}, tags in {tags!r}"
         return read_words_with_tags(records, words, tags, corpus)
-    if spans and corpus.labelled:
-        check_span_key(records, spans, corpus)
+    if text and spans and corpus.labelled and are_strings(keys, spans):
+        corpus.settle(text_column=text)
+        corpus.how["records"] = f"text in {text!r}, entities as strings in {spans!r}"
+        return read_strings(texts_of(records, text, spans, corpus), text, spans, corpus)
     if text and (not words or spans_count_characters(records, text, words, spans, corpus)):
+        corpus.settle(text_column=text)
         corpus.how["records"] = f"text in {text!r}" + (f", character spans in {spans!r}" if spans else "")
-        return read_texts_with_spans(records, text, spans, corpus)
+        is_doccano = "Comments" in keys.names or (spans == "label" and isinstance(keys.first_item(spans), list))
+        return read_texts_with_spans(records, text, spans, corpus, "utf-16" if is_doccano else AS_GIVEN)
     assert words
+    corpus.settle(word_column=words)
     corpus.how["records"] = f"words in {words!r}" + (f", word spans in {spans!r}" if spans else "")
     return read_words_with_spans(records, words, spans, corpus)
 
 
-class Keys:
-    """The keys of a file's records, and what stands under them."""
+def prepare_labels(keys: Keys, label_key: str, text_key: str | None) -> None:
+    """Make each record's labels a plain list, with any types under "label", and tell of each record that has none."""
+    corpus = keys.corpus
+    type_key = keys.find_type_key(label_key, text_key)
+    if type_key:
+        corpus.settle(type_key=type_key)
+        corpus.how["types"] = f"in {type_key!r}"
+    # Beside a model's guesses, and among Argilla's responses, labels that are missing are still to be made.
+    awaits_a_person = label_key.endswith(".responses") or any(map(PREDICTED.search, set(keys.names) - {label_key}))
+    for record in keys.records:
+        items = keys.list_in(record, label_key)
+        if type_key and isinstance(items, list):
+            items = [item | {"label": item.get(type_key)} if isinstance(item, dict) else item for item in items]
+        if items is not None:
+            record.values[label_key] = items
+        elif corpus.labelled and awaits_a_person:
+            record.add_fault(NOT_ANNOTATED)
+        elif corpus.labelled and label_key not in record.values and not record.fault:
+            if elsewhere := [
+                key for key in SPAN_KEYS if isinstance(record.values.get(key), list) and record.values[key]
+            ]:
+                record.add_fault(f"this record has {elsewhere[0]!r} where the others have {label_key!r}; rename it")
+            else:
+                corpus.remark(f"record without {label_key!r}, read as having no entities", record.line)
 
-    def __init__(self, records: list[Record], corpus: Corpus) -> None:
-        self.records = records
-        self.corpus = corpus
-        self.names = list(dict.fromkeys(key for record in records for key in record.values))
 
-    def listed(self) -> str:
-        return ", ".join(map(repr, self.names))
-
-    def find(self, name: str) -> str | None:
-        if name in self.names:
-            return name
-        return next((key for key in self.names if key.strip().lower() == name.lower()), None)
-
-    def among(self, names: Sequence[str]) -> list[str]:
-        return list(dict.fromkeys(key for name in names if (key := self.find(name))))
-
-    def require(self, name: str | None) -> str | None:
-        """Find the key that an option names."""
-        if name and self.find(name) is None:
-            raise self.corpus.error(self.records[0].line, f"there is no key or column {name!r}; found {self.listed()}")
-        return self.find(name) if name else None
-
-    def no_content(self, given: str | None) -> UserError:
-        place = f"under {given!r}" if given else f"among {self.listed()}"
-        remedy = f"name {'another' if given else 'a'} key with {option('text_column')} or {option('word_column')}"
-        return self.corpus.error(self.records[0].line, f"found no text and no list of words {place}; {remedy}")
-
-    def no_labels(self, given: str | None) -> UserError:
-        if given:
-            found = f'no list under {given!r}; write one such as ["B-PER", "O"] or [[0, 3, "PER"]]'
-        else:
-            found = f"no tags and no spans among {self.listed()}; name their key with {option('tag_column')}"
-        return self.corpus.no_labels(self.records[0].line, found)
-
-    def lists(self, key: str, records: list[Record]) -> list[list[Any]]:
-        return [record.values[key] for record in records if isinstance(record.values.get(key), list)]
-
-    def first_item(self, key: str) -> Any:
-        """Return the first item of the first list under the key that has one, or else None."""
-        lists = (record.values.get(key) for record in self.records)
-        return next((items[0] for items in lists if isinstance(items, list) and items), None)
-
-    def tag_counts(self, key: str) -> Counter[str]:
-        return Counter(str(tag) for tags in self.lists(key, self.records[:SAMPLE_RECORDS]) for tag in tags)
-
-    def find_labels(self, given: str | None) -> LabelKeys:
-        """Choose the key of tags and the key of spans, unless one is `given`.
-
-        Where labels are optional, a list that holds neither is just another field.
-        """
-        corpus = self.corpus
-        predicted = [key for key in self.names if PREDICTED.search(key)]
-        tag_keys = [given] if given else self.among([*TAG_KEYS, *predicted])
-        span_keys = [given] if given else self.among([*SPAN_KEYS, *predicted])
-        first = {key: self.first_item(key) for key in self.names}
-
-        tags = [key for key in tag_keys if isinstance(first[key], str | int)]
-        evidence = {key: tag_evidence(self.tag_counts(key)) for key in tags}
-        # Predictions come last, and before them lists of strings that are no tags, such as parts of speech.
-        tags.sort(key=lambda key: (key in predicted, not evidence[key] and isinstance(first[key], str)))
-        spans = [key for key in span_keys if isinstance(first[key], list | dict)]
-        spans = [key for key in spans if corpus.labelled or is_span(first[key])]
-        empty = [key for key in span_keys if first[key] is None and self.lists(key, self.records)]
-        corpus.label_columns = [key for key in self.names if key in (*spans, *empty) or evidence.get(key)]
-
-        # Labels under an unusual key show by their shape.
-        unusual = [] if given else [key for key in self.names if key not in (*tags, *spans, *NEVER_LABELS)]
-        unusual_spans = [key for key in unusual if is_span(first[key])]
-        unusual_tags = [key for key in unusual if isinstance(first[key], str) and self.holds_entity_tags(key)]
-        candidates = [key for key in tags if evidence[key] >= Evidence.ALL_OUTSIDE]
-        candidates += spans + unusual_spans + unusual_tags
-        if spans:  # beside these, a list of strings without an outside tag holds topics or parts of speech
-            tags = [key for key in tags if evidence[key]]
-        if not tags:
-            spans += empty
-        if corpus.labelled and not (tags or spans):
-            tags = [] if unusual_spans else unusual_tags
-            spans = unusual_spans
-
-        return LabelKeys(next(iter(tags), None), next(iter(spans), None), candidates)
-
-    def holds_entity_tags(self, key: str) -> bool:
-        counts = self.tag_counts(key)
-        return tag_evidence(counts) == Evidence.PREFIXED_TAGS and not holds_chunks(counts)
+def are_strings(keys: Keys, span_key: str) -> bool:
+    """Say whether a file's entities have no offsets. Where only some lack them, those are faults."""
+    has_offsets = any(parts_of(item)[0] is not None for item, _ in keys.items(span_key))
+    return not has_offsets and any(is_string(item) for item, _ in keys.items(span_key))
 
 
 def split_to_match_tags(records: list[Record], text: str, tags: str, corpus: Corpus) -> bool:
@@ -185,17 +135,6 @@ def split_to_match_tags(records: list[Record], text: str, tags: str, corpus: Cor
     for record, whole in zip(records, texts, strict=True):
         record.values[text] = list(whole) if by_character > by_word else whole.split()
     return True
-
-
-def check_span_key(records: list[Record], span_key: str, corpus: Corpus) -> None:
-    """Tell of each record that lacks the key under which the others have their spans."""
-    for record in records:
-        if span_key in record.values or record.fault:
-            continue
-        if elsewhere := [key for key in SPAN_KEYS if isinstance(record.values.get(key), list) and record.values[key]]:
-            record.add_fault(f"this record has {elsewhere[0]!r} where the others have {span_key!r}; rename it")
-        else:
-            corpus.remark(f"record without {span_key!r}, read as having no entities", record.line)
 
 
 def words_of(values: Any, line: int, corpus: Corpus) -> list[str] | None:
@@ -214,6 +153,8 @@ def read_words_with_tags(records: list[Record], word_key: str, tag_key: str, cor
         if words is None:
             continue
         tags = record.values.get(tag_key)
+        if isinstance(tags, list) and all(PADDING.fullmatch(str(tag)) for tag in tags[len(words) :]):
+            tags = tags[: len(words)]
         if not isinstance(tags, list) or len(tags) != len(words):
             given = counted(len(tags), "tag") if isinstance(tags, list) else f"no list under {tag_key!r}"
             record.add_fault(f"{counted(len(words), 'word')} but {given}; give each word one tag")
@@ -230,7 +171,8 @@ def read_words_with_tags(records: list[Record], word_key: str, tag_key: str, cor
     return documents
 
 
-def read_texts_with_spans(records: list[Record], text_key: str, span_key: str | None, corpus: Corpus) -> list[Document]:
+def texts_of(records: list[Record], text_key: str, span_key: str | None, corpus: Corpus) -> list[tuple[Record, str]]:
+    """Pair each record with its text, and skip those that have none."""
     texts = []
     for record in records:
         text = record.values.get(text_key)
@@ -239,10 +181,30 @@ def read_texts_with_spans(records: list[Record], text_key: str, span_key: str | 
             text = ""
         if type(text) not in (str, int, float):
             corpus.skip_row(record.line, f"this record has no text under {text_key!r}, as the others do")
-            continue
-        texts.append(to_raw_text(record, str(text), span_key, corpus))
+        elif corpus.labelled and is_link_to_text(str(text), record.values.get(span_key or "")):
+            problem = f"the text is only a URL, {str(text)[:80]!r}, as when Label Studio loads a task from a file"
+            corpus.skip_row(record.line, f"{problem}, so that file's content must take its place")
+        else:
+            texts.append((record, str(text)))
+    return texts
+
+
+def is_link_to_text(text: str, items: Any) -> bool:
+    """Say whether a text only stands for another. An address on the web may be a text, if its spans lie within it."""
+    link = LINK.fullmatch(text)
+    if not link or not link[1]:
+        return bool(link)
+    return isinstance(items, list) and any((whole_number(parts_of(item)[1]) or 0) > len(text) for item in items)
+
+
+def read_texts_with_spans(
+    records: list[Record], text_key: str, span_key: str | None, corpus: Corpus, likelier_unit: str
+) -> list[Document]:
+    texts = []
+    for record, text in texts_of(records, text_key, span_key, corpus):
+        texts.append(to_raw_text(record, text, span_key, corpus))
         texts[-1].fields = record.others(text_key, span_key)
-    return read_raw_texts(texts, corpus)
+    return read_raw_texts(texts, corpus, likelier_unit=likelier_unit)
 
 
 def spans_count_characters(
@@ -252,7 +214,7 @@ def spans_count_characters(
     # For each reading, how many spans are possible, and how many of those look like the name that they should be.
     possible: Counter[str] = Counter()
     likely: Counter[str] = Counter()
-    for record in records[:SAMPLE_RECORDS]:
+    for record in records[:SAMPLE]:
         text = str(record.values.get(text_key))
         words = record.values.get(word_key)
         for item in items_under(span_key, record):
@@ -290,6 +252,7 @@ def read_words_with_spans(records: list[Record], word_key: str, span_key: str | 
     empty = sum(span.start == span.end for spans in written for span in spans)
     inclusive = word_key == "tokenized_text" or empty > 0.05 * sum(map(len, written))
     convention = corpus.source.offsets or ("0-inclusive" if inclusive else "0-exclusive")
+    corpus.settle(offsets=convention)
     corpus.how["offsets"] = f"{convention}, in words"
     to_start = -1 if convention.startswith("1") else 0
     to_end = to_start + 1 if convention.endswith("inclusive") else to_start

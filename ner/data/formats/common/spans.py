@@ -9,6 +9,7 @@ from ner.data.formats.common.offsets import RawRelation, RawSpan, RawText
 from ner.data.source import Corpus, Fault
 
 LINE = "\0line"  # the key under which a span from a table keeps the line of its row; no file can have it
+GROUPED = "\0grouped"  # marks an entity that stood under its type, and so not in the order of the text
 plain_key = lru_cache(maxsize=1024)(plain_name)
 
 
@@ -75,6 +76,23 @@ def parts_of_mapping(item: dict[str, Any]) -> tuple[Any, Any, Any, Any]:
     return start, end, label, mention
 
 
+def ungroup(labels: dict[str, Any]) -> list[Any]:
+    """List the entities of a mapping from each type to its strings, its pairs of offsets, or both as in CLUENER."""
+    if isinstance(wrapped := labels.get("entities"), list | dict):
+        return wrapped if isinstance(wrapped, list) else ungroup(wrapped)
+    items: list[Any] = []
+    for label, group in labels.items():
+        if isinstance(group, dict) and all(isinstance(pairs, list) for pairs in group.values()):
+            items += [{"span": pair, "label": label, "text": words} for words in group for pair in group[words]]
+        elif isinstance(group, list):
+            for one in group:
+                entity = one if isinstance(one, dict) else {"span" if isinstance(one, list) else "text": one}
+                items.append(entity | {"label": label, GROUPED: True})
+        elif group:
+            items.append([group, label])  # either may be the type
+    return items
+
+
 def is_span(item: Any) -> bool:
     start, end, label, _ = parts_of(item)
     return whole_number(start) is not None and whole_number(end) is not None and label is not None
@@ -91,7 +109,11 @@ def parse_item(item: Any, record: Record, corpus: Corpus, text: str = "") -> lis
     end = whole_number(end)
     labels = [name_type(name, corpus) for name in (label if isinstance(label, list) else [label])]
     if start is None or end is None or not labels or not all(labels):
-        shown = {key: value for key, value in item.items() if key != LINE} if line else item
+        shown = (
+            {key: value for key, value in item.items() if key not in (LINE, GROUPED)}
+            if isinstance(item, dict)
+            else item
+        )
         numbered = "; --labels names types that are numbers" if type(label) is int else ""
         record.add_fault(
             f"a span needs a start, an end and the name of its type, but is {str(shown)[:80]}{numbered}", line

@@ -1,16 +1,21 @@
 """Turn a table into documents. Each row holds a word, or a span of a text, or a text with all its labels."""
 
+import re
+from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from itertools import zip_longest
+from typing import Any, NamedTuple
 
 from ner.data.formats.common.cells import SPAN_LIST, holds_labels, parse_labels, parse_list
-from ner.data.formats.common.evidence import Evidence, tag_evidence
+from ner.data.formats.common.evidence import Evidence, is_tag, tag_evidence
 from ner.data.formats.common.exports import flatten_export
 from ner.data.formats.common.header import Row, Table
+from ner.data.formats.common.keys import SAMPLE
 from ner.data.formats.common.names import (
     DOCUMENT_COLUMN,
     END_KEYS,
     LABEL_COLUMNS,
+    MENTION_KEYS,
     PREDICTED,
     SENTENCE_COLUMN,
     START_KEYS,
@@ -18,13 +23,24 @@ from ner.data.formats.common.names import (
     TYPE_KEYS,
     WORD_COLUMNS,
     WORD_KEYS,
+    likely_gold,
     plain_name,
 )
 from ner.data.formats.common.records import read_records
 from ner.data.formats.common.spans import LINE, Record, whole_number
-from ner.data.formats.common.word_rows import LAYER_NUMBERS, Block, read_blocks
+from ner.data.formats.common.word_rows import LAYER_NUMBERS, Block, as_option, read_blocks
 from ner.data.source import Corpus, option
 from ner.text.document import Document
+
+SEVERAL_ITEMS = re.compile(r"""\s|^\[['"]|^O,|,O$|,[BI]-""")  # words, a list, or tags between commas
+
+
+class SpanColumns(NamedTuple):
+    """The columns of a table in which each row holds one entity."""
+
+    text: int
+    label: int
+    place: dict[str, int]  # of the entity's start and end, or else of its words
 
 
 def read_table(rows: list[Row], corpus: Corpus) -> list[Document]:
@@ -35,8 +51,8 @@ def read_table(rows: list[Row], corpus: Corpus) -> list[Document]:
     word = table.column(source.word_column, WORD_COLUMNS)
     if source.tag_column and LAYER_NUMBERS.fullmatch(source.tag_column):
         return read_word_rows(table, word, None)
-    labels = table.column(source.tag_column, LABEL_COLUMNS)
-    if columns := find_span_columns(table, word):
+    labels = table.column(source.tag_column, ["gold", *(f"gold_{name}" for name in LABEL_COLUMNS), *LABEL_COLUMNS])
+    if columns := find_span_columns(table, word) or find_string_columns(table):
         return read_span_rows(table, *columns)
     if not source.text_column and has_a_word_a_row(table, word, labels):
         return read_word_rows(table, word, labels)
@@ -45,6 +61,8 @@ def read_table(rows: list[Row], corpus: Corpus) -> list[Document]:
 
 def read_values(values: Sequence[tuple[int, Any]], corpus: Corpus) -> list[Document]:
     """Read values of JSON or Arrow, each after its line. Those that hold one word or one span are a table's rows."""
+    if values and all(is_rows_of_cells(value) for _, value in values) and any(value for _, value in values):
+        return read_word_lists(values, corpus)
     first = values[0][1] if values and isinstance(values[0][1], dict) else {}
     fields = {plain_name(str(key)): value for key, value in first.items()}
     one_word = any(isinstance(fields.get(name), str) for name in WORD_COLUMNS) and "text" not in fields
@@ -56,6 +74,24 @@ def read_values(values: Sequence[tuple[int, Any]], corpus: Corpus) -> list[Docum
         ]
         return read_table([Row(0, list(map(str, first))), *rows], corpus)
     return read_whole_rows(values, corpus)
+
+
+def is_rows_of_cells(value: Any) -> bool:
+    rows = value if isinstance(value, list) else [None]
+    return all(isinstance(row, list) and all(isinstance(cell, str | int) for cell in row) for row in rows)
+
+
+def read_word_lists(values: Sequence[tuple[int, Any]], corpus: Corpus) -> list[Document]:
+    """Read sentences that are each a list of [word, tag], or a list of words and then a list of tags."""
+    blocks = []
+    for line, rows in values:
+        if len(rows) == 2 and all(is_tag(str(cell)) for cell in rows[1]):
+            rows = list(zip_longest(*rows, fillvalue=""))
+        blocks.append(Block(rows=[list(map(str, row)) for row in rows], lines=[line] * len(rows)))
+    width = max(len(row) for block in blocks for row in block.rows) or 1
+    for block in blocks:
+        block.rows = [row + [""] * (width - len(row)) for row in block.rows]
+    return read_blocks([block for block in blocks if block.rows], {}, corpus)
 
 
 def read_whole_rows(values: Sequence[tuple[int, Any]], corpus: Corpus) -> list[Document]:
@@ -84,7 +120,7 @@ def sound_rows(table: Table) -> list[Row]:
     return [row for row in table.filled if row.line not in table.faults]
 
 
-def find_span_columns(table: Table, word: int | None) -> tuple[int, int, int, int] | None:
+def find_span_columns(table: Table, word: int | None) -> SpanColumns | None:
     """Find the columns of text, start, end and type, if each row is one span of a text that is repeated."""
     source = table.corpus.source
     start = table.column(None, START_KEYS)
@@ -92,7 +128,7 @@ def find_span_columns(table: Table, word: int | None) -> tuple[int, int, int, in
     if start is None or end is None:
         return None
     text = table.column(source.text_column, TEXT_KEYS)
-    label = table.column(source.tag_column, (*TYPE_KEYS, *LABEL_COLUMNS))
+    label = table.column(source.tag_column or source.type_key, (*TYPE_KEYS, *LABEL_COLUMNS))
     if text is None or label is None or any(map(SPAN_LIST.fullmatch, table.values(label))):
         return None
     if word is not None and tag_evidence(table.values(label)):
@@ -104,10 +140,39 @@ def find_span_columns(table: Table, word: int | None) -> tuple[int, int, int, in
         length = (whole_number(cells[end]) or 0) - (whole_number(cells[start]) or 0)
         within += len(cells[text]) > length + 1
     has_spaces = any(" " in value for value in table.values(text))
-    return (text, start, end, label) if has_spaces or 2 * within > len(table.filled) else None
+    is_repeated = has_spaces or 2 * within > len(table.filled)
+    return SpanColumns(text, label, {"start": start, "end": end}) if is_repeated else None
 
 
-def read_span_rows(table: Table, text: int, start: int, end: int, label: int) -> list[Document]:
+def find_string_columns(table: Table) -> SpanColumns | None:
+    """Find the columns of text, words and type, if each row quotes one entity from its text."""
+    corpus = table.corpus
+    text = table.column(corpus.source.text_column, TEXT_KEYS)
+    if text is None or not corpus.labelled:
+        return None
+    rows = [row.cells for row in table.filled[:SAMPLE] if row.cells[text].strip()]
+
+    def quotes_the_text(column: int) -> bool:
+        pairs = [(cells[column].strip().lower(), cells[text].lower()) for cells in rows if cells[column].strip()]
+        return 2 * sum(cell in whole and not cell.isdecimal() for cell, whole in pairs) > len(pairs)
+
+    others = [column for column in range(table.width) if column != text and table.titles[column]]
+    words = max(filter(quotes_the_text, others), key=lambda column: table.names[column] in MENTION_KEYS, default=None)
+    if words is None or any(holds_labels(table.values(column)) for column in others):
+        return None
+    others.remove(words)
+    names = [table.names[column] for column in others]
+    usual = [name for name in (*TYPE_KEYS, *LABEL_COLUMNS) if name in names]
+    only = likely_gold(names, corpus) if len(names) == 1 and table.names[words] in MENTION_KEYS else []
+    label = table.column(corpus.source.tag_column or corpus.source.type_key, usual or only)
+    if label is None or tag_evidence(Counter(row.cells[label] for row in table.filled if row.cells[words].strip())):
+        return None  # these may be tagged words, each with its sentence
+    if table.names[words] not in MENTION_KEYS:
+        corpus.note_choice(f"took {table.titles[words]!r} for the words of an entity, since it quotes the text")
+    return SpanColumns(text, label, {"text": words})
+
+
+def read_span_rows(table: Table, text: int, label: int, place: dict[str, int]) -> list[Document]:
     """Gather the rows of each text, wherever they stand. A row without a span says that its text has no entities."""
     corpus = table.corpus
     keys = unique_keys(table)
@@ -129,18 +194,30 @@ def read_span_rows(table: Table, text: int, start: int, end: int, label: int) ->
         key = (current_id, current_text)
         if key not in by_text:
             values: dict[str, Any] = dict(zip(keys, cells, strict=True))
-            records.append(Record(line, values | {keys[start]: "", keys[end]: "", keys[label]: []}))
+            records.append(Record(line, values | {keys[column]: "" for column in place.values()} | {keys[label]: []}))
             by_text[key] = records[-1]
-        if any(cells[column].strip() for column in (start, end)) or cells[label].strip() not in ("", "O"):
-            span = {"start": cells[start], "end": cells[end], "label": cells[label], LINE: line}
-            by_text[key].values[keys[label]].append(span)
-    return read_records(records, corpus, keys[text], keys[label])
+        if any(cells[column].strip() for column in place.values()) or cells[label].strip() not in ("", "O"):
+            span: dict[str, Any] = {name: cells[column] for name, column in place.items()}
+            by_text[key].values[keys[label]].append(
+                span | {corpus.source.type_key or "label": cells[label], LINE: line}
+            )
+    return read_columns(records, table, text, label)
+
+
+def read_columns(records: list[Record], table: Table, text: int, labels: int | None) -> list[Document]:
+    """Read the records that were made of a table's rows."""
+    keys = unique_keys(table)
+    documents = read_records(records, table.corpus, keys[text], None if labels is None else keys[labels])
+    # Numbers also serve for columns that have no title.
+    tag_column = None if labels is None else as_option([labels])
+    table.corpus.settle(word_column=None, text_column=as_option([text]), tag_column=tag_column)
+    return documents
 
 
 def has_a_word_a_row(table: Table, word: int | None, labels: int | None) -> bool:
     def holds_several(column: int) -> bool:
         values = table.values(column)
-        several = sum(count for value, count in values.items() if len(value.split()) > 1 or value[:2] in ("['", '["'))
+        several = sum(count for value, count in values.items() if SEVERAL_ITEMS.search(value))
         return 2 * several > values.total() or (column != word and any(map(SPAN_LIST.fullmatch, values)))
 
     text = table.column(None, ["text"])
@@ -159,7 +236,7 @@ def read_word_rows(table: Table, word: int | None, tag: int | None) -> list[Docu
     corpus = table.corpus
     if word is None:
         word = table.column(None, ["text"])
-    documents = read_blocks(sentence_blocks(table), table.faults, corpus, word, tag)
+    documents = read_blocks(sentence_blocks(table), table.faults, corpus, word, tag, table.titles)
 
     def title_of(number: str) -> str:
         return table.titles[int(number) - 1] or number
@@ -182,6 +259,7 @@ def sentence_blocks(table: Table) -> list[Block]:
     corpus = table.corpus
     sentence = table.column(corpus.source.sentence_column, filter(SENTENCE_COLUMN.fullmatch, table.names))
     document = table.column(None, filter(DOCUMENT_COLUMN.fullmatch, table.names))
+    corpus.settle(sentence_column=None if sentence is None else as_option([sentence]))
     corpus.how["sentences"] = "at empty rows" if sentence is None else f"by column {sentence + 1}"
 
     blocks: list[Block] = []
@@ -221,7 +299,9 @@ def read_text_rows(table: Table, labels: int | None) -> list[Document]:
     keys = unique_keys(table)
     with_labels = [column for column in range(table.width) if holds_labels(table.values(column))]
     if not corpus.source.tag_column and labels not in with_labels:
-        labels = with_labels[0] if with_labels else labels if corpus.labelled else None
+        named = [labels] if labels is not None and corpus.labelled else []
+        gold = likely_gold([keys[column] for column in with_labels + named], corpus)
+        labels = keys.index(gold[0]) if gold else None
     text = choose_text_column(table, labels)
     if labels is None and corpus.labelled:
         raise corpus.no_labels(0, f"no column of tags or spans; name it with {option('tag_column')}")
@@ -245,7 +325,7 @@ def read_text_rows(table: Table, labels: int | None) -> list[Document]:
             if labels is not None:
                 record.values[keys[labels]] = parse_labels(cells[labels].strip(), record)
             records.append(record)
-    documents = read_records(records, corpus, keys[text], None if labels is None else keys[labels])
+    documents = read_columns(records, table, text, labels)
     for document in documents:
         document.row = as_read.get(document.line)
     corpus.label_columns = [key for column, key in enumerate(keys) if column in with_labels or PREDICTED.search(key)]

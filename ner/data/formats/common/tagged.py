@@ -3,10 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
-from ner.data.formats.common.evidence import ALSO_OUTSIDE, tidy_tags
+from ner.data.formats.common.evidence import ALSO_OUTSIDE, PADDING, is_tag, tidy_tags
 from ner.data.source import Corpus, Fault, flag, option
 from ner.messages import counted
 from ner.text.document import Document, Sentence
@@ -15,6 +15,8 @@ from ner.text.tags import OUTSIDE, PREFIXED, name_scheme, respelt_types, split_t
 LANGUAGE_PREFIX = re.compile(r"[a-z]{2,3}(?:-[a-z]+)*:")
 TAG_NUMBER = re.compile(r"-?[0-9]+")
 PREFIXED_OUTSIDE = re.compile(r"[BIES]-O")
+BETWEEN_TAGS = re.compile(r"\s*[|+,;]\s*(?=[BIESLU]-|O\b)")  # as in I-ORG|B-LOC
+DEEPEST = 16  # tags in one cell
 FEW_WORDS = 20  # among fewer, a type may well cover most of them
 
 
@@ -38,6 +40,9 @@ def read_tagged(
     """
     has_tags = any(sentence.tags is not None for sentence in tagged)
     if has_tags:
+        if not more_layers:
+            tagged = [without_padding(sentence, corpus) for sentence in tagged]
+            tagged, *more_layers = unstack(tagged) if corpus.source.scheme != "io" else [tagged]
         sentences = decode_sentences(tagged, corpus)
     else:
         sentences = [Sentence(sentence.words, line=sentence.lines[0]) for sentence in tagged]
@@ -55,6 +60,47 @@ def read_tagged(
         if given.fault:
             corpus.ruin(documents[-1], given.fault)
     return documents
+
+
+def without_padding(sentence: TaggedSentence, corpus: Corpus) -> TaggedSentence:
+    """Leave out the positions that only fill a model's input. A real word with such a tag is left to be a fault."""
+    tags = sentence.tags or []
+    if not any(map(PADDING.fullmatch, set(tags))):
+        return sentence
+    rows = list(zip(sentence.words, tags, sentence.lines, strict=True))
+    kept = [row for row in rows if not (PADDING.fullmatch(row[1]) and PADDING.fullmatch(f"<{row[0].strip('<[]>')}>"))]
+    if not 0 < len(kept) < len(rows):
+        return sentence
+    corpus.remark("padding, left out", sentence.lines[0])
+    words, tags, lines = map(list, zip(*kept, strict=True))
+    return replace(sentence, words=words, tags=tags, lines=lines)
+
+
+def unstack(tagged: list[TaggedSentence]) -> list[list[TaggedSentence]]:
+    """Make layers of cells that hold several tags. A tag that continues an entity goes to that entity's layer."""
+    stacks = {cell: BETWEEN_TAGS.split(cell) for cell in {cell for sentence in tagged for cell in sentence.tags or []}}
+    stacks = {cell: tags if all(map(is_tag, tags[:DEEPEST])) else [cell] for cell, tags in stacks.items()}
+    depth = max(map(len, stacks.values()), default=1)
+    if not 1 < depth <= DEEPEST:
+        return [tagged]
+    layers: list[list[TaggedSentence]] = [[] for _ in range(depth)]
+    for sentence in tagged:
+        rows = [["O"] * depth]
+        for cell in sentence.tags or []:
+            open_types = [split_tag(tag)[1] if split_tag(tag)[0] in "BI" else "" for tag in rows[-1]]
+            row: list[str | None] = [None] * depth
+            opening = []
+            for tag in stacks[cell]:
+                role, name = split_tag(tag)
+                if name and role in "IE" and name in open_types:
+                    row[open_types.index(name)] = tag
+                    open_types[open_types.index(name)] = ""
+                else:
+                    opening.append(tag)
+            rows.append([tag or (opening.pop(0) if opening else "O") for tag in row])
+        for index, layer in enumerate(layers):
+            layer.append(replace(sentence, tags=[row[index] for row in rows[1:]]))
+    return layers
 
 
 def add_layer(
@@ -163,7 +209,9 @@ class TagSet:
         """Set aside empty cells, and tell of the unusual ways in which the file says outside."""
         corpus = self.corpus
         for cell, name in self.names.items():
-            if not name:
+            if name == "*)":
+                raise corpus.error(self.first_lines[cell], "brackets such as (PER* and *) are not read as tags")
+            if not name or PADDING.fullmatch(name):
                 self.mark_faulty(cell)
             elif PREFIXED_OUTSIDE.fullmatch(name) and corpus.source.scheme != "io":
                 self.names[cell] = "O"

@@ -2,15 +2,17 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
 from ner.data.formats.common.evidence import Evidence, count_inside, count_tags, holds_chunks, tag_evidence, tidy_tags
 from ner.data.formats.common.layers import Layered, judge_layers
+from ner.data.formats.common.names import likely_gold
 from ner.data.formats.common.tagged import TaggedSentence, read_tagged
 from ner.data.source import Corpus, Fault, flag, option
+from ner.messages import suggest
 from ner.text.document import Document
 from ner.text.tags import OUTSIDE, PREFIXED, split_tag
 
@@ -31,7 +33,12 @@ class Block:
 
 
 def read_blocks(
-    blocks: list[Block], faults: dict[int, str], corpus: Corpus, word: int | None = None, tag: int | None = None
+    blocks: list[Block],
+    faults: dict[int, str],
+    corpus: Corpus,
+    word: int | None = None,
+    tag: int | None = None,
+    titles: Sequence[str] = (),
 ) -> list[Document]:
     """Read the blocks as sentences. `faults` says what is wrong with the rows on some lines.
 
@@ -45,7 +52,7 @@ def read_blocks(
     if tag is None and source.tag_column:
         numbers = source.tag_column.split(",")
         named = list(dict.fromkeys(numbered_column(number.strip(), width, corpus) for number in numbers))
-    tags = choose_tag_columns(blocks, corpus, named)
+    tags = choose_tag_columns(blocks, corpus, named, titles or blocks[0].rows[0])
     tag = tags[0] if tags else None
     if tag is None and corpus.labelled:
         remedy = f"name one with {option('tag_column', 'N')}" if width > 1 else "put a tag beside each word"
@@ -63,6 +70,7 @@ def read_blocks(
         word = numbered_column(source.word_column, width, corpus)
     if word is None:
         word = choose_word_column(sample_of(blocks), tags, faults)
+    corpus.settle(word_column=as_option([word]), tag_column=corpus.label_column)
     corpus.how["columns"] = f"words in {word + 1}, " + (f"tags in {as_option(tags)}" if tags else "no tags")
     if len(tags) > 1:
         corpus.how["layers"] = f"columns {as_option(tags)} read as layers of nested entities"
@@ -103,6 +111,16 @@ def numbered_column(given: str, width: int, corpus: Corpus) -> int:
     return int(given) - 1 if int(given) > 0 else width + int(given)
 
 
+def named_column(given: str, columns: Sequence[str], corpus: Corpus, more_names: Iterable[str] = ()) -> str:
+    """Return the name of the column that an option numbers, or names in any letter case."""
+    if given.lstrip("-").isdecimal():
+        return columns[numbered_column(given, len(columns), corpus)]
+    names = dict.fromkeys([*columns, *more_names])
+    if given not in names and given.lower() not in map(str.lower, names):
+        raise corpus.error(0, f"there is no column or key called {given!r}; {suggest(given, names)}")
+    return given if given in names else next(name for name in names if name.lower() == given.lower())
+
+
 class Column(NamedTuple):
     """What one column would hold, if it were the tags."""
 
@@ -113,7 +131,7 @@ class Column(NamedTuple):
     holds_chunks: bool
 
 
-def choose_tag_columns(blocks: list[Block], corpus: Corpus, named: list[int]) -> list[int]:
+def choose_tag_columns(blocks: list[Block], corpus: Corpus, named: list[int], titles: Sequence[str]) -> list[int]:
     """Choose the column of tags, or its layers, unless some are `named`. Either way, record all that could be tags."""
     sample = sample_of(blocks)
     columns = [describe_column(sample, index) for index in range(len(blocks[0].rows[0]))]
@@ -129,7 +147,12 @@ def choose_tag_columns(blocks: list[Block], corpus: Corpus, named: list[int]) ->
         return named
     if not named and (not possible or len(columns) < 2):
         return []
-    chosen = columns[named[0]] if named else likeliest_tags(not_chunks or possible)
+    if named:
+        chosen = columns[named[0]]
+    else:
+        titled = [(titles[column.number - 1], column) for column in not_chunks or possible]
+        gold = likely_gold([title for title, _ in titled], corpus)
+        chosen = likeliest_tags([column for title, column in titled if title in gold])
 
     remedy = f"choose with {option('tag_column', 'N')}"
     if chunks := [str(column.number) for column in possible if column not in likely and column != chosen]:

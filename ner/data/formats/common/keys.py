@@ -1,0 +1,174 @@
+"""Find the keys under which a file's records keep their text, their labels and the types of their spans."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+from ner.data.formats.common.cells import holds_labels, parse_labels
+from ner.data.formats.common.evidence import Evidence, holds_chunks, tag_evidence
+from ner.data.formats.common.names import (
+    END_KEYS,
+    MENTION_KEYS,
+    PREDICTED,
+    SPAN_KEYS,
+    START_KEYS,
+    TAG_KEYS,
+    TEXT_KEYS,
+    TYPE_KEYS,
+    WORD_KEYS,
+    likely_gold,
+)
+from ner.data.formats.common.spans import Record, is_span, parts_of, plain_key, ungroup, whole_number
+from ner.data.formats.common.strings import is_string
+from ner.data.source import Corpus, option
+
+SAMPLE = 2000  # records or spans; enough to tell the keys apart
+NEVER_LABELS = (*WORD_KEYS, "sents", "sentences", "relations")  # though their items may have a start, an end and a tag
+
+
+class Keys:
+    """The keys of a file's records, and what stands under them."""
+
+    def __init__(self, records: list[Record], corpus: Corpus) -> None:
+        self.records = records
+        self.corpus = corpus
+        self.names = list(dict.fromkeys(key for record in records for key in record.values))
+        self.listed = ", ".join(map(repr, self.names))
+        self.written_out = [key for key in self.names if corpus.labelled and self.has_lists_in_strings(key)]
+
+    def find(self, name: str) -> str | None:
+        if name in self.names:
+            return name
+        return next((key for key in self.names if key.strip().lower() == name.lower()), None)
+
+    def among(self, names: Sequence[str]) -> list[str]:
+        return list(dict.fromkeys(key for name in names if (key := self.find(name))))
+
+    def require(self, name: str | None) -> str | None:
+        """Find the key that an option names."""
+        if name and self.find(name) is None:
+            raise self.corpus.error(self.records[0].line, f"there is no key or column {name!r}; found {self.listed}")
+        return self.find(name) if name else None
+
+    def strings(self, key: str) -> Iterator[str]:
+        return (value for record in self.records if isinstance(value := record.values.get(key), str))
+
+    def has_lists_in_strings(self, key: str) -> bool:
+        if key.lower() in (*TEXT_KEYS, *NEVER_LABELS):
+            return False
+        cells = Counter(cell.strip() for cell in islice(self.strings(key), SAMPLE))
+        return any(cell.startswith(("[", "{")) for cell in cells) or holds_labels(cells)
+
+    def list_in(self, record: Record, key: str) -> Any:
+        """Return a value as a list, if it is one that is written in a string or grouped by type."""
+        value = record.values.get(key)
+        if isinstance(value, str) and key in self.written_out:
+            return parse_labels(value.strip(), record)
+        return ungroup(value) if isinstance(value, dict) else value
+
+    def items(self, key: str) -> Iterator[tuple[Any, Record]]:
+        """Yield each item of the lists under a key, with its record."""
+        for record in self.records:
+            # A copy takes the faults, since this key may not be the one that is read.
+            items = self.list_in(Record(record.line, record.values), key)
+            if isinstance(items, list):
+                yield from ((item, record) for item in items)
+
+    def first_item(self, key: str) -> Any:
+        return next((item for item, _ in self.items(key)), None)
+
+    def tag_counts(self, key: str) -> Counter[str]:
+        return Counter(str(tag) for tag, _ in islice(self.items(key), 20 * SAMPLE))
+
+    def find_labels(self, given: str | None, text: str | None, has_words: bool) -> str | None:
+        """Choose the key of the tags or spans, unless one is `given`, and tell of any other that holds labels.
+
+        Where labels are optional, a list that holds neither is just another field.
+        """
+        corpus = self.corpus
+        first = {key: self.first_item(key) for key in self.names}
+        predicted = list(filter(PREDICTED.search, self.names))
+        tag_keys = [given] if given else self.among([*TAG_KEYS, *predicted])
+        span_keys = [given] if given else self.among([*SPAN_KEYS, *predicted])
+
+        lists = [key for key in tag_keys if isinstance(first[key], str | int)]  # some hold topics or parts of speech
+        tags = [key for key in lists if tag_evidence(self.tag_counts(key))]
+        spans = [key for key in span_keys if isinstance(first[key], list | dict)]
+        spans = [key for key in spans if corpus.labelled or is_span(first[key])]
+        usual = tags + spans if has_words else spans + tags
+        empty = [key for key in span_keys if first[key] is None and self.has_a_list(key)]
+        others = [key for key in self.names if key not in (*usual, *NEVER_LABELS) and corpus.labelled and not given]
+        unusual = [key for key in others if self.shows_labels(key, text)]
+
+        # Spans with scores are a model's, wherever there are others without.
+        scored = [key for key in usual + unusual if has_a_score(first[key])]
+        has_unscored = any(key not in (*scored, *predicted) for key in usual + unusual)
+        ranked = [key for key in usual + empty + unusual if not (has_unscored and key in scored)]
+        chosen = next(iter(likely_gold(ranked or lists, corpus)), None)
+
+        columns = [key for key in self.names if key in usual + empty + unusual]
+        corpus.label_columns = sorted(columns, key=lambda key: (not plain_key(key).startswith("gold"), key in scored))
+        if unread := [repr(key) for key in usual + unusual if key != chosen]:
+            choice = f"took labels from {chosen!r}, and not {' and '.join(unread)}"
+            corpus.note_choice(f"{choice}; choose with {option('tag_column')}")
+        return chosen
+
+    def has_a_list(self, key: str) -> bool:
+        kinds = list | dict if self.corpus.labelled else list
+        is_a_list = any(isinstance(record.values.get(key), kinds) for record in self.records)
+        return is_a_list or key in self.written_out
+
+    def shows_labels(self, key: str, text: str | None) -> bool:
+        """Say whether an unusual key holds labels, as their shape shows."""
+        item, record = next(self.items(key), (None, self.records[0]))
+        if isinstance(item, str):
+            counts = self.tag_counts(key)
+            return tag_evidence(counts) == Evidence.PREFIXED_TAGS and not holds_chunks(counts)
+        _, _, label, mention = parts_of(item)
+        is_quoted = isinstance(mention, str) and mention in str(record.values.get(text or "", ""))
+        return is_span(item) or (is_string(item) and is_quoted and label is not None)
+
+    def find_unusual_text(self, span_key: str) -> str | None:
+        """Find a text under an unusual key, as the strings that are long enough for their spans."""
+        ends = [(whole_number(parts_of(item)[1]) or 0, record) for item, record in islice(self.items(span_key), SAMPLE)]
+        fitting = [
+            key
+            for key in self.names
+            if key != span_key
+            and any(self.strings(key))
+            and 2 * sum(end <= len(str(record.values.get(key))) + 1 for end, record in ends) > len(ends)
+        ]
+        chosen = max(fitting, key=lambda key: sum(map(len, self.strings(key))), default=None)
+        if len(fitting) > 1:
+            self.corpus.note_choice(f"took the text from {chosen!r}; choose with {option('text_column')}")
+        return chosen
+
+    def find_type_key(self, span_key: str, text: str | None) -> str | None:
+        """Find the key of the spans' types, if it is not a usual one. It holds strings that do not quote the text."""
+        spans = [(item, record) for item, record in islice(self.items(span_key), SAMPLE) if isinstance(item, dict)]
+        keys = list(dict.fromkeys(str(key) for item, _ in spans for key in item))
+        if given := self.corpus.source.type_key:
+            if spans and given not in keys:
+                raise self.corpus.error(spans[0][1].line, f"no span has the key {given!r}; found {str(keys)[1:-1]}")
+            return given
+
+        def may_be_the_type(key: str) -> bool:
+            strings = [(item[key], record) for item, record in spans if isinstance(item.get(key), str)]
+            return 2 * sum(value not in str(record.values.get(text or "")) for value, record in strings) > len(spans)
+
+        # Under "entity" some tools put the type, and others the words.
+        usual = [key for key in keys if plain_key(key) in TYPE_KEYS]
+        if any(plain_key(key) not in MENTION_KEYS or may_be_the_type(key) for key in usual):
+            return None
+        unknown = [key for key in keys if plain_key(key) not in ("id", *START_KEYS, *END_KEYS, *MENTION_KEYS)]
+        candidates = list(filter(may_be_the_type, unknown))
+        if len(candidates) > 1:
+            problem = f"a span's type could be under {' or '.join(map(repr, candidates))}"
+            raise self.corpus.error(spans[0][1].line, f"{problem}; choose with {option('type_key', candidates[0])}")
+        return next(iter(candidates), None)
+
+
+def has_a_score(item: Any) -> bool:
+    """Say whether a span has a model's confidence. Argilla gives a person's spans the score 1."""
+    return isinstance(item, dict) and item.get("score", item.get("confidence")) not in (None, 1)
