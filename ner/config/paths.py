@@ -1,6 +1,7 @@
 """The sources and the paths that a config names."""
 
 import glob
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
@@ -14,21 +15,22 @@ HasSources = TypeVar("HasSources", DataConfig, StageConfig)
 
 def with_absolute_paths(config: Config) -> Config:
     """Makes the paths of data absolute, so that a stored config works from any folder."""
-    unlabelled = tuple(map(_absolute_source, config.teacher.unlabelled))
-    terms = config.teacher.terms and absolute_path(config.teacher.terms)
-    teacher = replace(config.teacher, unlabelled=unlabelled, terms=terms)
-    after = config.continual.after and absolute_path(config.continual.after)
-    continual = replace(config.continual, stages=tuple(map(absolute_sources, config.continual.stages)), after=after)
-    return replace(config, data=absolute_sources(config.data), teacher=teacher, continual=continual)
+    teacher = replace(config.teacher, terms=config.teacher.terms and absolute_path(config.teacher.terms))
+    continual = replace(config.continual, after=config.continual.after and absolute_path(config.continual.after))
+    return map_sources(replace(config, teacher=teacher, continual=continual), _absolute_source)
 
 
-def absolute_sources(settings: HasSources) -> HasSources:
-    return replace(
-        settings,
-        train=tuple(map(_absolute_source, settings.train)),
-        dev=settings.dev and tuple(map(_absolute_source, settings.dev)),
-        test=settings.test and tuple(map(_absolute_source, settings.test)),
-    )
+def map_sources(config: Config, change: Callable[[Source], Source]) -> Config:
+    """Returns the config with each of its sources changed."""
+
+    def changed(settings: HasSources) -> HasSources:
+        dev = settings.dev and tuple(map(change, settings.dev))
+        test = settings.test and tuple(map(change, settings.test))
+        return replace(settings, train=tuple(map(change, settings.train)), dev=dev, test=test)
+
+    teacher = replace(config.teacher, unlabelled=tuple(map(change, config.teacher.unlabelled)))
+    continual = replace(config.continual, stages=tuple(map(changed, config.continual.stages)))
+    return replace(config, data=changed(config.data), teacher=teacher, continual=continual)
 
 
 def _absolute_source(source: Source) -> Source:

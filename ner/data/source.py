@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
@@ -122,18 +123,6 @@ class Corpus:
         if self.found:
             self.found[-1].update(options)
 
-    def found_source(self) -> Source:
-        """Return the source with the options that detection settled alike for every file that was read.
-
-        Reading it gives the same documents. The files of the source's other splits may need other options.
-        """
-        shared = {
-            name: value
-            for name, value in (self.found[0] if self.found else {}).items()
-            if getattr(self.source, name) is None and all(other.get(name) == value for other in self.found)
-        }
-        return replace(self.source, **shared)
-
     def ruin(self, document: Document, fault: Fault) -> None:
         """Mark a document whose text is whole but whose labels cannot be trusted."""
         document.ruined = fault.problem
@@ -156,6 +145,17 @@ class Corpus:
     def type_counts(self) -> dict[str, int]:
         counts = Counter(span.label for document in self.documents for span in document.spans)
         return dict(sorted(counts.items()))
+
+
+def with_found_options(source: Source, corpora: Iterable[Corpus]) -> Source:
+    """Fill in the options that detection settled alike for every file that was read from a source's path."""
+    found = [options for corpus in corpora if corpus.source.path == source.path for options in corpus.found]
+    shared = {
+        name: value
+        for name, value in (found[0] if found else {}).items()
+        if getattr(source, name) is None and all(options.get(name) == value for options in found)
+    }
+    return replace(source, **shared)
 
 
 def option(name: str, value: str = "...") -> str:

@@ -11,8 +11,9 @@ from torch import Tensor, nn
 
 from ner import cpu, schema
 from ner.config.loading import refuse_keys, to_yaml
-from ner.config.paths import with_absolute_paths
+from ner.config.paths import map_sources, with_absolute_paths
 from ner.config.sections import Config, TrainConfig
+from ner.data.source import Corpus, with_found_options
 from ner.encoder.files import CheckpointFiles
 from ner.hardware import Hardware, choose_hardware
 from ner.messages import UserError, counted, note
@@ -98,7 +99,9 @@ class Run:
         if not self.has_begun:
             self.world.on_rank_zero(self.folder.begin, self.record)
             self.has_begun = True
-        self.world.on_rank_zero(write_text, self.folder.config_path, to_yaml(resolved))
+        corpora = [source for source in self.data.read if isinstance(source, Corpus)]
+        as_read = map_sources(resolved, lambda source: with_found_options(source, corpora))
+        self.world.on_rank_zero(write_text, self.folder.config_path, to_yaml(as_read))
         self.config = resolved
         if isinstance(self.data, Splits) and not self.record["sets"]:
             self.world.on_rank_zero(write_kept, self.data.to_keep(), self.folder.path / kept.FILE)

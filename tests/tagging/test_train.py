@@ -56,7 +56,7 @@ def test_a_run_learns_and_leaves_its_record(trained):
     assert (results["best_step"], results["dev"]["micro"]["f1"]) == max(
         curve(trained, "dev_f1"), key=lambda pair: pair[::-1]
     )
-    assert results["config"] == yaml.safe_load((trained / "config.yaml").read_text())
+    assert results["config"]["train"] == yaml.safe_load((trained / "config.yaml").read_text())["train"]
     assert torch.__version__.startswith(results["versions"]["torch"]) and results["seconds"]["training"] > 0
     assert len(results["data_sha256"]) == 3 and len(results["test"]["sample"]["micro"]["interval"]) == 2
     files = {"config.json", "model.safetensors", "ner.json", "tokenizer.json", "tokenizer_config.json"}
