@@ -53,6 +53,7 @@ WELL_KNOWN = {
     "wikiann": NamedCorpus("wikiann_{language}", "unimelb-nlp/wikiann"),
     "afrikaans": NamedCorpus("afrikaans", "nwu-ctext/afrikaans_ner_corpus", has_splits=False),
 }
+WITH_DOCUMENTS = ("conll2003", "conll2002/nl", "afrikaans")  # folders; the Hub's copies lack their -DOCSTART- lines
 
 
 @collector_paused()
@@ -88,6 +89,8 @@ def read_corpus(
         ruined = next((oddity for oddity in corpus.oddities if oddity.kind == "ruined row"), None)
         if ruined:
             raise UserError(f"{ruined.place}: {ruined.detail}. No sound row is left, so the file must be mended")
+        if left_out := [oddity for oddity in corpus.oddities if oddity.kind.endswith("left out")]:
+            raise UserError(f"{describe_oddities(left_out)}. No record is left")
         raise corpus.error(0, "found no sentences; the data is empty")
     return corpus
 
@@ -150,7 +153,7 @@ def download(corpus: Corpus, split: str | None) -> list[Document]:
         return read_hub_dataset(
             source.path.removeprefix("hf:"), source.revision, source.language, corpus, split, remedy
         )
-    return read_hub_dataset(
+    documents = read_hub_dataset(
         named.hub_name,
         source.revision or named.revision,
         source.language if named.has_languages else None,
@@ -158,6 +161,21 @@ def download(corpus: Corpus, split: str | None) -> list[Document]:
         split if named.has_splits else None,
         f"offline, put its files in $NER_DATA/{named.folder.format(language=source.language)}",
     )
+    # The Hub's copy gives each sentence an id and parts of speech, which would forbid joining it to the next.
+    return [replace(document, fields={}) for document in documents] if source.join else documents
+
+
+def check_has_its_documents(corpus: Corpus) -> None:
+    """Refuse a copy of a named corpus that has lost its documents, and so cannot give the context that is asked for."""
+    source = corpus.source
+    folder = WELL_KNOWN[source.path].folder.format(language=source.language) if source.path in WELL_KNOWN else None
+    are_lone = all(len(document.sentences) < 2 for document in corpus.documents)
+    if folder in WITH_DOCUMENTS and are_lone and not (source.join or source.sample):
+        raise UserError(
+            f"tagging.context needs the documents of {folder}, and this copy ({corpus.how['format']}) marks none. "
+            f"Put the original files, with their -DOCSTART- lines, in $NER_DATA/{folder}. For other results than the "
+            f"recipe's, give its source `join: 50`, or set tagging.context=0 with a larger train.batch_size"
+        )
 
 
 def apply_options(corpus: Corpus, known_types: Collection[str] = ()) -> None:
@@ -166,7 +184,7 @@ def apply_options(corpus: Corpus, known_types: Collection[str] = ()) -> None:
     if source.skip_bad_rows:
         corpus.skipped_rows += sum(document.ruined is not None for document in corpus.documents)
         corpus.documents = [document for document in corpus.documents if not document.ruined]
-    if source.scheme != "io":
+    if source.scheme != "io" and "scheme" not in corpus.how:  # types that came from tags are not read as tags again
         join_tagged_spans(corpus)
     if corpus.labelled:
         merge_near_equal_types(corpus, known_types)

@@ -11,6 +11,7 @@ from torch import nn
 from ner import schema
 from ner.config.loading import refuse_keys
 from ner.config.sections import AugmentConfig, Config
+from ner.data.corpora import check_has_its_documents
 from ner.data.source import Corpus, Source
 from ner.messages import counted, note, warn
 from ner.report.terminal import f1_with_interval, format_scores
@@ -99,6 +100,9 @@ def final_scores(run: Run, splits: Splits, progress: Progress) -> dict[str, Any]
 def new_tagger(run: Run, splits: Splits, types: Collection[str]) -> Tagger:
     """Puts a new head for these types on the run's encoder."""
     config = run.config
+    if config.tagging.context and not run.has_begun:
+        for corpus in splits.read:
+            check_has_its_documents(corpus)
     torch.manual_seed(config.seed)
     learnt = run.remember("word_rules", lambda: asdict(learn_word_rules(splits.train)))
     word_rules = schema.build(WordRules, learnt)
