@@ -17,13 +17,16 @@ SOURCE_FLAGS: dict[str, dict[str, Any]] = {
     "drop": {"action": "append", "metavar": "TYPE", "help": "leave a type out of the gold and the prediction"},
     "types": {"action": "append", "metavar": "A,B", "help": "keep only these types"},
     "labels": {"action": "append", "metavar": "O,B-PER,...", "help": "the names of tags that are numbers, in order"},
-    "format": {"help": "xlsx, parquet, brat, webanno, bioc, conllu, hipe, json, pubtator, table, columns or text"},
+    "format": {
+        "help": "xlsx, parquet, brat, webanno, bioc, conllu, hipe, json, pubtator, slashed, table, columns or text"
+    },
     "encoding": {"help": "such as utf-8, cp1251 or gb18030"},
     "scheme": {"help": "io: whole tags are types; strict-iob2: only B- opens an entity"},
     "word_column": {"metavar": "COLUMN", "help": "a name, or a number from 1"},
     "tag_column": {"metavar": "COLUMN", "help": "of the tags or spans"},
     "text_column": {"metavar": "COLUMN", "help": "of whole texts"},
     "sentence_column": {"metavar": "COLUMN", "help": "of sentence ids, in a table with a word a row"},
+    "type_key": {"metavar": "KEY", "help": "the key of a span's type, in JSON"},
     "sheet": {"help": "of an xlsx workbook"},
     "offsets": {"help": "0-exclusive, 0-inclusive, 1-exclusive, 1-inclusive or utf-16"},
     "split": {"help": "of a source that has several; SOURCE:dev is short for it"},
@@ -31,6 +34,7 @@ SOURCE_FLAGS: dict[str, dict[str, Any]] = {
     "revision": {"help": "of a Hub data set"},
     "sample": {"type": int, "metavar": "N", "help": "a seeded sample of N sentences"},
     "skip_bad_rows": {"action": "store_true", "help": "leave out ruined rows, and count them"},
+    "approved": {"action": "store_true", "help": "doccano's documents without spans were checked, and are gold"},
 }
 
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection
 
-from ner.data.formats.common.evidence import PADDING
+from ner.data.formats.common.evidence import PADDING, tidy_tags
 from ner.data.source import Corpus, option
 from ner.text.document import Document, Relation, Sentence, Span
 from ner.text.tags import PREFIXED, split_tag
@@ -12,8 +12,10 @@ from ner.text.tags import PREFIXED, split_tag
 def join_tagged_spans(corpus: Corpus) -> None:
     """Replace spans that are typed as tags by the entities that the tags spell, and drop those that say outside."""
     types = corpus.type_counts()
-    outside = {name for name in types if name == "O" or PADDING.fullmatch(name)}
-    tags = outside | tags_among(types.keys() - outside)
+    tidy = tidy_tags(types)
+    outside = {tag for tag in tidy.values() if tag == "O" or PADDING.fullmatch(tag)}
+    known = outside | tags_among(set(tidy.values()) - outside)
+    tags = {name: tag for name, tag in tidy.items() if tag in known}
     if not tags:
         return
     detail = f"{', '.join(sorted(tags)[:6])}; if these are types, set {option('scheme', 'io')}"
@@ -36,15 +38,15 @@ def tags_among(types: Collection[str]) -> set[str]:
     return prefixed if opens_entities and (has_two_prefixes or are_all_tags) else set()
 
 
-def join_spans(spans: list[Span], owner: Document | Sentence, tags: set[str], text: str | None) -> list[Span]:
+def join_spans(spans: list[Span], owner: Document | Sentence, tags: dict[str, str], text: str | None) -> list[Span]:
     """Return the entities that `spans` make, and move their `owner`'s relations to them. Without text, count words."""
     runs: list[tuple[str, list[Span]]] = []
     open_runs: dict[str, list[Span]] = {}
     for span in sorted(set(spans)):
         if span.label not in tags:
             runs.append((span.label, [span]))
-        elif PREFIXED.fullmatch(span.label):
-            role, name = split_tag(span.label)
+        elif PREFIXED.fullmatch(tags[span.label]):
+            role, name = split_tag(tags[span.label])
             run = open_runs.pop(name, [])
             if not (run and role in "IE" and are_neighbours(run[-1], span, text)):
                 run = []

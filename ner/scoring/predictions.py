@@ -68,7 +68,7 @@ def read_passages(source: Source, gold: Source | None = None, column: str | None
     if gold is None and (records := run_records(Path(source.path))):
         return read_run_predictions(records, source)
 
-    gold_corpus = read_corpus(gold or source)
+    gold_corpus = read_corpus(gold or source, of_guesses=gold is None)
     with silenced():  # a type that is renamed need not be on both sides
         if gold is None:
             chosen = column or choose_predicted_column(gold_corpus, columns_in_gold=0)

@@ -25,6 +25,15 @@ BESIDE_GUESSES = {
     "Argilla, with a draft": lines(
         [{"text": TEXT, "q.responses": [[], GOLD], "q.responses.status": ["draft", "submitted"], "q.suggestion": GUESS}]
     ),
+    "a list of responses": lines([{"text": TEXT, "suggestion": GUESS, "responses": [GOLD]}]),
+    "responses with users": lines(
+        [{"text": TEXT, "q": [{"user_id": "u", "value": GOLD, "status": "submitted"}], "q-suggestion": GUESS}]
+    ),
+    "both under one key": lines([{"text": TEXT, "entities": {"predicted": GUESS, "gold": GOLD}}]),
+    "both in one span": lines([{"text": TEXT, "spans": [{"start": 0, "end": 3, "pred": "ORG", "truth": "PER"}]}]),
+    "a span a row": f"text,start,end,prediction,annotation\n{TEXT},0,3,ORG,PER\n",
+    "a string a row": f"text,entity,predicted_label,gold_label\n{TEXT},Ada,ORG,PER\n",
+    "strings in cells": csv([["text", "prediction", "annotation"], [TEXT, {"ORG": ["Oslo"]}, {"PER": ["Ada"]}]]),
     "Argilla, nested": lines(
         [{"fields": {"text": TEXT}, "suggestions": {"q": {"value": GUESS}}, "responses": {"q": [{"value": GOLD}]}}]
     ),
@@ -60,6 +69,24 @@ def test_guesses_alone_are_read_only_when_they_are_asked_for(cli, write, content
     assert json.loads(cli("score", gold, path, "--json").out)["micro"]["f1"] == 1
 
 
+@pytest.mark.parametrize("in_a_table", [False, True])
+def test_two_keys_that_could_each_be_the_gold_are_asked_about(write, in_a_table):
+    record = {"text": TEXT, "llm": GUESS, "checked": GOLD}
+    path = write(csv([record, record.values()]) if in_a_table else lines([record]))
+    with pytest.raises(UserError, match="under 'llm' or 'checked'.*--tag-column"):
+        read(path)
+    assert mentions_of(read(path, tag_column="checked").documents) == ADA
+
+
+def test_gold_without_entities_is_still_the_gold(write):
+    assert read(write(lines([{"text": TEXT, "entities": GUESS, "gold_entities": []}]))).type_counts() == {}
+
+
+def test_a_record_that_was_discarded_is_left_out(write):
+    records = [{"text": TEXT, "annotation": GOLD, "status": status} for status in ("Validated", "Discarded")]
+    assert [document.line for document in read(write(lines(records))).documents] == [1]
+
+
 @pytest.mark.parametrize(
     "records",
     [
@@ -73,11 +100,14 @@ def test_a_record_that_nobody_answered_is_ruined(write, records):
 
 
 @pytest.mark.parametrize("key", ["label", "entities"])
-def test_a_doccano_document_without_spans_is_gold_only_if_it_was_approved(write, key):
+def test_a_doccano_document_without_spans_is_gold_only_if_it_was_approved(cli, write, key):
     path = write(lines({"id": 1, "text": TEXT, key: spans, "Comments": []} for spans in (GOLD, [])))
-    assert "Export only approved documents" in read(path).documents[1].ruined
-    assert len(read(path, skip_bad_rows=True).documents) == 1
-    assert [document.ruined for document in read(path, approved=True).documents] == [None, None]
+    corpus = read(path)
+    assert [document.line for document in corpus.documents] == [1]
+    assert "Export only approved documents" in corpus.oddities[0].detail
+    assert json.loads(cli("inspect", path, "--approved", "--json").out)["documents"] == 2
+    with pytest.raises(UserError, match="nobody opened.*No record is left"):
+        read(write(lines([{"text": TEXT, key: [], "Comments": []}])))
 
 
 @pytest.mark.parametrize(
@@ -100,6 +130,7 @@ def test_doccano_counts_utf_16_units_unless_the_spans_show_otherwise(write, reco
         ("B-PER I-PER B-PER O", [("Ada Li", "PER"), ("Bo", "PER")]),
         ("I-PER I-PER O I-PER", [("Ada Li", "PER"), ("Cy", "PER")]),
         ("B-PER L-PER U-PER LOC", [("Ada Li", "PER"), ("Bo", "PER"), ("Cy", "LOC")]),
+        ("PER-B PER-I O LOC-B", [("Ada Li", "PER"), ("Cy", "LOC")]),
         ("PER O <PAD> LOC", [("Ada", "PER"), ("Cy", "LOC")]),
         ("B-cell O T-cell E-mail", [("Ada", "B-cell"), ("Bo", "T-cell"), ("Cy", "E-mail")]),
     ],
@@ -114,6 +145,10 @@ def test_span_types_that_are_tags_make_entities(write, types, expected):
     assert sum(read(path, scheme="io").type_counts().values()) == 4
 
 
+def test_types_within_tags_are_not_read_as_tags_again(write):
+    assert list(read(write("U1 B-U-BAHN\nund O\nS5 B-S-BAHN\n")).type_counts()) == ["S-BAHN", "U-BAHN"]
+
+
 def test_a_relation_follows_its_joined_spans(write):
     spans = [[0, 3, "B-PER"], [4, 6, "I-PER"], [12, 16, "B-LOC"]]
     record = {"text": "Ada Li left Oslo", "entities": spans, "relations": [{"head": 1, "tail": 2, "label": "from"}]}
@@ -126,6 +161,12 @@ def test_stacked_tags_are_nested_entities_in_either_order(write, third):
     assert mentions_of(documents) == [("Bank of New York", "ORG"), ("New York", "LOC")]
 
 
+def test_the_tags_of_a_whole_sentence_are_no_stack(write):
+    corpus = read(write("Ada left Oslo\tB-PER,O,B-LOC\nBo sang\tB-PER,O\n"))
+    assert corpus.type_counts() == {}
+    assert "add the header" in corpus.documents[0].ruined
+
+
 def test_padding_is_never_a_type_and_never_takes_a_word_with_it(write):
     first, second = read(write("Ada PER\nsang O\n<PAD> <PAD>\n\nBo <PAD>\nsang O\n")).documents
     assert words_of([first, second]) == [["Ada", "sang"], ["Bo", "sang"]]
@@ -133,13 +174,14 @@ def test_padding_is_never_a_type_and_never_takes_a_word_with_it(write):
     assert "'<PAD>' is not a tag" in second.ruined
 
 
-def test_an_unclear_type_key_is_asked_for(write):
+def test_an_unclear_type_key_is_asked_for(cli, write):
     path = write(lines([{"text": TEXT, "spans": [{"start": 0, "end": 3, "by": "me", "kind": "PER"}]}]))
     with pytest.raises(UserError, match="line 1: .*'by' or 'kind'.*--type-key"):
         read(path)
     with pytest.raises(UserError, match="no span has the key 'sort'"):
         read(path, type_key="sort")
     assert mentions_of(read(path, type_key="kind").documents) == ADA
+    assert "PER" in cli("inspect", path, "--type-key", "kind").out
 
 
 def test_each_string_that_cannot_be_placed_is_counted_and_ruins_its_row(write):
@@ -176,7 +218,10 @@ def test_a_slash_in_a_word_stays_and_a_word_without_a_tag_is_named(write):
         ("<PER>Ada</PER> sang\n", {}, "inline"),
         ("I saw [Ada](PER) sing in the town hall\n", {}, "inline"),
         ('{"rasa_nlu_data": {"common_examples": []}}', {}, "Rasa"),
-        ('{"text": "https://example.com/a", "label": [[40, 43, "PER"]]}', {}, "URL"),
+        ("[PER Ada] sang in the town hall\n", {}, "inline"),
+        ("<START:person> Ada <END> sang in town\n", {}, "inline"),
+        ('{"text": "https://example.com/a", "label": [{"start": 0, "end": 3, "labels": ["PER"]}]}', {}, "URL"),
+        ('{"text": "Ada left Oslo", "entities": ["Ada", "Oslo"]}', {}, "neither tags nor types"),
         ('{"text": "<b>Ada</b> sang"}', {}, "no tags and no spans"),
     ],
 )

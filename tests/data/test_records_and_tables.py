@@ -119,6 +119,7 @@ FILES = {
     "spans as Python prints them": lines({"text": t, "found": str({"entities": s})} for t, s in MARKED),
     "tags in a string": lines({"text": " ".join(w), "labels": ",".join(t)} for w, t in TAGGED),
     "tags between commas": csv([["sentence", "word_labels"], *([" ".join(w), ",".join(t)] for w, t in TAGGED)]),
+    "commas, semicolons": csv([["sentence", "word_labels"], *([" ".join(w), ",".join(t)] for w, t in TAGGED)], ";"),
     "pairs": json.dumps([list(zip(w, t, strict=True)) for w, t in TAGGED]),
     "triples on lines": lines(list(zip(w, ["NN"] * len(w), t, strict=True)) for w, t in TAGGED),
     "pairs under a key": lines({"id": 1, "tokens": list(zip(w, t, strict=True))} for w, t in TAGGED),
@@ -141,6 +142,22 @@ FILES = {
     "strings by type": lines({"text": t, "gold_entities": {c: [m] for m, c in s}} for t, s in QUOTED),
     "types by string": lines({"text": t, "entities": dict(s)} for t, s in QUOTED),
     "strings in cells": csv([["text", "entities"], *([t, json.dumps(keyed(s, "entity", "type"))] for t, s in QUOTED)]),
+    "strings under their types": lines({"text": t, "entities": [{c: m} for m, c in s]} for t, s in QUOTED),
+    "a model's reply": lines(
+        {"prompt": "Find names. " * 9, "input": t, "output": f"```json\n{json.dumps({c: [m] for m, c in s})}\n```"}
+        for t, s in QUOTED
+    ),
+    "a list for each key": lines(
+        {"text": t, "spans": {key: [x[at] for x in s] for at, key in enumerate(["start", "end", "label"])}}
+        for t, s in MARKED
+    ),
+    "words as objects": json.dumps([keyed(zip(w, t, strict=True), "word", "tag") for w, t in TAGGED]),
+    "underscores": "".join(" ".join(map("{}_{}".format, w, t)) + "\n" for w, t in TAGGED),
+    "tags between semicolons": csv([["sentence", "tags"], *([" ".join(w), ";".join(t)] for w, t in TAGGED)]),
+    "a span a row, of an unknown title": csv(
+        [["text", "start", "end", "kind"], *([t, *(s or [("", "", "")])[0]] for t, s in MARKED)]
+    ),
+    "a string a record": lines(keyed([(t, *(s or [("", "")])[0]) for t, s in QUOTED], "sentence", "entity", "label")),
     "a string a row": csv([["Text", "Entity", "Kind"], *([t, *(s or [("", "")])[0]] for t, s in QUOTED)], ";"),
     "pubtator": f"1|t|{TEXTS[0]}\n1|a|{TEXTS[1]}\n1\t0\t10\tJosé Martí\tPER\tQ1\n\n"
     f"2|t|{TEXTS[2]}\n2\t8\t12\tOslo\tLOC\n",
@@ -212,6 +229,18 @@ def test_datasets_sources_bring_their_class_names(tmp_path, monkeypatch):
         ("unimelb-nlp/wikiann", {"revision": None, "name": "de"}),
         ("someone/corpus", {"revision": None, "name": "de"}),
     ]
+
+
+def test_context_is_refused_on_a_copy_that_lost_its_documents(checkpoint, monkeypatch, tmp_path):
+    rows = datasets.Dataset.from_dict({"id": ["0", "1", "2"], "tokens": WORDS, "ner_tags": TAGS})
+    monkeypatch.delenv("NER_DATA", raising=False)
+    monkeypatch.setattr(datasets, "load_dataset", lambda path, **rest: datasets.DatasetDict(train=rows, dev=rows))
+    config = {"encoder": {"name": str(checkpoint())}, "tagging": {"context": 40}, "train": {"steps": 1}}
+    with pytest.raises(UserError, match=r"needs the documents of conll2003.*\$NER_DATA/conll2003.*join: 50"):
+        ner.train(config | {"data": {"train": "conll2003"}}, tmp_path / "run")
+    assert not (tmp_path / "run" / "run.json").exists()
+    results = ner.train(config | {"data": {"train": {"path": "conll2003", "join": 50}}}, tmp_path / "run")
+    assert results["train_sentences"] == 3
 
 
 def test_relations_and_a_file_keyed_by_split(write):

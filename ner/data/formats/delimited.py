@@ -134,7 +134,7 @@ def find_delimiter(file: InputFile, corpus: Corpus, is_table: bool) -> str | Non
         elif not may_be_prose or (header == 0 and len(trial.rows) > 1) or trial.has_labels(may_be_prose, skip=1):
             return trial.delimiter
 
-    for trial in trials:
+    for trial in sorted(trials, key=lambda trial: trial.regularity < 1):  # first those that fit every row
         if trial.regularity < 0.6:
             continue
         if trial.delimiter == "\t" and trial.has_labels_in_one_cell():

@@ -7,7 +7,7 @@ from typing import Any
 from ner.data.formats.common.exports import is_tagged_words
 from ner.data.formats.common.file import InputFile
 from ner.data.formats.common.names import TEXT_KEYS, WORD_KEYS
-from ner.data.formats.common.spans import is_span
+from ner.data.formats.common.spans import parts_of, whole_number
 from ner.data.formats.common.tables import read_values
 from ner.data.source import Corpus, flag, pick_splits, standard_split
 from ner.data.textfile import unify_line_ends
@@ -135,6 +135,6 @@ def records_under_keys(value: dict[str, Any], corpus: Corpus, split: str | None)
                 remedy = f"; to read it, use {flag('split', key)}" if key in nested else ""
                 corpus.remark("key beside the splits, not read", 0, f"{key!r}{remedy}")
         return [record for key in pick_splits(splits, split, corpus) for record in lists[key]]
-    if len(nested) == 1 and not is_span(lists[nested[0]][0]):
+    if len(nested) == 1 and whole_number(parts_of(lists[nested[0]][0])[0]) is None:  # not a list of spans
         return lists[nested[0]]
     return None

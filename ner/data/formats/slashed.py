@@ -8,6 +8,7 @@ from ner.data.formats.common.word_rows import Block, read_blocks
 from ner.data.source import Corpus
 from ner.text.document import Document
 
+SEPARATORS = "/|\\_"
 FEW_WORDS = 4  # fewer could be prose, such as "I/O"
 
 
@@ -23,7 +24,8 @@ def matches(file: InputFile, corpus: Corpus) -> bool:
 
 
 def find_separator(file: InputFile) -> str:
-    return max("/|", key=lambda separator: sum(line.count(separator) for line in file.head))
+    items = [item for line in file.head for item in line.split()]
+    return max(SEPARATORS, key=lambda separator: sum(separator in item for item in items))
 
 
 def read(file: InputFile, corpus: Corpus) -> list[Document]:

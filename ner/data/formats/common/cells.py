@@ -11,10 +11,11 @@ from ner.data.formats.common.spans import Record, ungroup
 
 # A cell that opens with start:end:type, which is not a time of day.
 SPAN_LIST = re.compile(r"[\s,;|]*\d+\s*:\s*\d+\s*:\s*(?!\d\d(?:\W|$|[AaPpZ]))\S.*", re.DOTALL)
+LIST_OPENINGS = ("[", "{", "```json")  # language models put their JSON between fences
 SPAN_ITEM = re.compile(r"\s*(\d+)\s*:\s*(\d+)\s*:\s*(\S.*?)\s*")
 BETWEEN_ITEMS = re.compile(r"[,;|\n]|\s(?=\d+:\d+:)")
 SPAN_IN_A_LIST = re.compile(r"""\d\s*,\s*\d+\s*,\s*['"]|['"](?:start|begin)""")
-TAG_IN_A_LIST = re.compile(r"""[^\s,'"\[\]]+""")
+TAG_IN_A_LIST = re.compile(r"""[^\s,;'"\[\]]+""")
 NUMPY_ITEM = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|-?\d+"""
 NUMPY_LIST = re.compile(rf"\[\s*(?:(?:{NUMPY_ITEM})(?:\s+|(?=\])))*\]")
 
@@ -33,12 +34,12 @@ def holds_labels(cells: Counter[str]) -> bool:
 
 def parse_labels(cell: str, record: Record) -> list[Any]:
     """Parse a cell of tags or of spans into a list. What cannot be parsed ruins the record."""
-    if cell.startswith(("[", "{")):
-        items = parse_list(cell)
+    if cell.startswith(LIST_OPENINGS):
+        items = parse_list(cell.removeprefix("```json").removesuffix("```").strip())
         if items is None:
             record.add_fault(f"{cell[:60]!r} is not a complete list; write it as JSON")
         return items or []
-    tags = cell.replace(",", " ").split()
+    tags = TAG_IN_A_LIST.findall(cell)
     if tags and not re.search(r"\d\s*:", cell) and (tag_evidence(Counter(tags)) or all(map(str.isdecimal, tags))):
         return tags
     spans = []

@@ -1,17 +1,16 @@
 """Flatten the records that annotation tools export into plain ones, with the text and the spans at the top."""
 
-from contextlib import suppress
 from typing import Any
 
 from ner.data.formats.common.evidence import is_tag
-from ner.data.formats.common.names import TEXT_KEYS, WORD_KEYS
-from ner.data.formats.common.spans import Record
+from ner.data.formats.common.names import PREDICTED, SPAN_KEYS, TEXT_KEYS, WORD_KEYS
+from ner.data.formats.common.spans import Record, is_span
 from ner.data.source import Corpus, option
 
 NOT_ANNOTATED = "nobody has annotated this task"  # to read that as "no entities" would teach the model so
 PERHAPS_UNOPENED = (
-    "it has no spans, and doccano also exports documents that nobody opened; "
-    f"tick 'Export only approved documents' there, and then set {option('approved', 'true')}"
+    "doccano also exports those that nobody opened. To keep those that truly have no entities, "
+    f"tick 'Export only approved documents' there, and set {option('approved', 'true')}"
 )
 
 
@@ -33,21 +32,43 @@ def flatten_export(value: Any, line: int, corpus: Corpus) -> list[Record]:
         case {"answer": "reject" | "ignore" as answer, "text": _} if corpus.labelled:
             corpus.remark(f"example with Prodigy's answer {answer!r}, left out", line)
             return []
-        case {"Comments": list(), "label": list()} | {"Comments": list(), "entities": list()} if corpus.labelled:
-            record = Record(line, dict(value))  # only doccano writes these keys
-            if not (value.get("label") or value.get("entities") or corpus.source.approved):
-                record.add_fault(PERHAPS_UNOPENED)
-            return [record]
-        case {"fields": dict(), "responses": dict()} if corpus.labelled:
-            return [flatten_argilla(unnest_argilla(value), line, corpus)]
-        case dict() if corpus.labelled and any(str(key).endswith(".responses") for key in value):
-            return [flatten_argilla(value, line, corpus)]
+        case {"status": "Discarded", "annotation": _} if corpus.labelled:
+            corpus.remark("record that Argilla's user discarded, left out", line)
+            return []
+        case {"Comments": list()} if may_be_unopened(value, corpus):
+            corpus.remark("document without spans, left out", line, PERHAPS_UNOPENED)
+            return []
+        case {"fields": dict(fields), "responses": dict()} if corpus.labelled:  # Argilla's nested export
+            nested = {key: value.get(key) or {} for key in ("responses", "suggestions")}
+            return [flatten_record({"id": value.get("id")} | fields | by_question(nested), line, corpus)]
         case dict():
-            if key := next((key for key in WORD_KEYS if is_tagged_words(value.get(key))), None):
-                value = value | {key: [pair[0] for pair in value[key]], "ner_tags": [pair[-1] for pair in value[key]]}
-            return [Record(line, dict(value))]
+            return [flatten_record(value, line, corpus)]
     corpus.skip_row(line, f'expected a record such as {{"text": ..., "entities": ...}}, not {str(value)[:60]!r}')
     return []
+
+
+def may_be_unopened(value: dict[str, Any], corpus: Corpus) -> bool:
+    """Say whether a record of doccano's, the only tool that writes "Comments", is wanted as gold but has no spans."""
+    spans = [value[key] for key in ("label", "entities") if key in value]
+    is_gold = corpus.labelled and not corpus.of_guesses
+    return is_gold and bool(spans) and not any(spans) and not corpus.source.approved
+
+
+def flatten_record(value: dict[str, Any], line: int, corpus: Corpus) -> Record:
+    """Part words from the tags that they are paired with, and gold from the guesses and other responses beside it."""
+    record = Record(line, dict(value))
+    for key, field in value.items():
+        if key in (*WORD_KEYS, corpus.source.word_column) and is_tagged_words(field):
+            record.values |= {key: [pair[0] for pair in field], "ner_tags": [pair[-1] for pair in field]}
+        elif not corpus.labelled:
+            continue
+        elif key in SPAN_KEYS and isinstance(field, dict) and any(map(PREDICTED.match, filter(str.islower, field))):
+            record.values |= {f"{key}.{name}": labels for name, labels in record.values.pop(key).items()}
+        elif (responses := submitted_responses(value, key)) is not None:
+            if any(response != responses[0] for response in responses):
+                corpus.remark("record whose responses differ; the first is used", line, key)
+            record.values[key] = next(iter(responses), None)
+    return record
 
 
 def is_tagged_words(value: Any) -> bool:
@@ -57,30 +78,29 @@ def is_tagged_words(value: Any) -> bool:
     return 2 * sum(is_tag(str(pair[-1])) for pair in value) > len(value)
 
 
-def unnest_argilla(value: dict[str, Any]) -> dict[str, Any]:
-    """Give one of Argilla's nested records the keys of its flat export."""
-    flat = {"id": value.get("id")} | value["fields"]
-    with suppress(KeyError, TypeError, AttributeError):  # what is then missing is reported as not annotated
-        for question, suggestion in (value.get("suggestions") or {}).items():
-            flat[f"{question}.suggestion"] = suggestion["value"]
-        for question, responses in value["responses"].items():
-            flat[f"{question}.responses"] = [response["value"] for response in responses]
-            flat[f"{question}.responses.status"] = [response.get("status", "submitted") for response in responses]
+def by_question(nested: dict[str, Any]) -> dict[str, Any]:
+    """Give the responses and suggestions of a nested record the keys of Argilla's flat export."""
+    flat = {}
+    for kind, answers in nested.items():
+        for question, answer in answers.items() if isinstance(answers, dict) else ():
+            flat[f"{question}.{kind}"] = answer.get("value") if isinstance(answer, dict) else answer
     return flat
 
 
-def flatten_argilla(value: dict[str, Any], line: int, corpus: Corpus) -> Record:
-    """Keep the first submitted response to each question, of which Argilla lists one for each user."""
-    record = Record(line, dict(value))
-    for key, responses in value.items():
-        if key.endswith(".responses") and isinstance(responses, list):
+def submitted_responses(value: dict[str, Any], key: str) -> list[Any] | None:
+    """List the answers that users submitted, if a key holds one for each user, as in Argilla's exports."""
+    match value[key]:
+        case [{"value": list() | dict() | None}, *_] as answers if all(isinstance(one, dict) for one in answers):
+            return [one.get("value") for one in answers if one.get("status", "submitted") == "submitted"]
+        case list(answers) if key.endswith(".responses") or (key == "responses" and is_list_of_span_lists(answers)):
             statuses = value.get(f"{key}.status")
-            statuses = statuses if isinstance(statuses, list) else ["submitted"] * len(responses)
-            submitted = [one for one, status in zip(responses, statuses, strict=False) if status == "submitted"]
-            if any(one != submitted[0] for one in submitted):
-                corpus.remark("record whose responses differ; the first is used", line, key)
-            record.values[key] = next(iter(submitted), None)
-    return record
+            statuses = statuses if isinstance(statuses, list) else ["submitted"] * len(answers)
+            return [one for one, status in zip(answers, statuses, strict=False) if status == "submitted"]
+    return None
+
+
+def is_list_of_span_lists(items: list[Any]) -> bool:
+    return bool(items) and all(isinstance(item, list) and not is_span(item) for item in items)
 
 
 def flatten_spacy_2(paragraphs: list[Any], line: int, corpus: Corpus) -> list[Record]:

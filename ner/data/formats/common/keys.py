@@ -5,10 +5,12 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
-from ner.data.formats.common.cells import holds_labels, parse_labels
+from ner.data.formats.common.cells import LIST_OPENINGS, holds_labels, parse_labels
 from ner.data.formats.common.evidence import Evidence, holds_chunks, tag_evidence
 from ner.data.formats.common.names import (
     END_KEYS,
+    GOLD,
+    GOLD_COLUMNS,
     MENTION_KEYS,
     PREDICTED,
     SPAN_KEYS,
@@ -18,8 +20,9 @@ from ner.data.formats.common.names import (
     TYPE_KEYS,
     WORD_KEYS,
     likely_gold,
+    plain_name,
 )
-from ner.data.formats.common.spans import Record, is_span, parts_of, plain_key, ungroup, whole_number
+from ner.data.formats.common.spans import Record, is_span, parts_of, ungroup
 from ner.data.formats.common.strings import is_string
 from ner.data.source import Corpus, option
 
@@ -58,7 +61,7 @@ class Keys:
         if key.lower() in (*TEXT_KEYS, *NEVER_LABELS):
             return False
         cells = Counter(cell.strip() for cell in islice(self.strings(key), SAMPLE))
-        return any(cell.startswith(("[", "{")) for cell in cells) or holds_labels(cells)
+        return any(cell.startswith(LIST_OPENINGS) for cell in cells) or holds_labels(cells)
 
     def list_in(self, record: Record, key: str) -> Any:
         """Return a value as a list, if it is one that is written in a string or grouped by type."""
@@ -89,8 +92,8 @@ class Keys:
         corpus = self.corpus
         first = {key: self.first_item(key) for key in self.names}
         predicted = list(filter(PREDICTED.search, self.names))
-        tag_keys = [given] if given else self.among([*TAG_KEYS, *predicted])
-        span_keys = [given] if given else self.among([*SPAN_KEYS, *predicted])
+        tag_keys = [given] if given else self.among([*GOLD_COLUMNS, *TAG_KEYS, *predicted])
+        span_keys = [given] if given else self.among([*GOLD_COLUMNS, *SPAN_KEYS, *predicted])
 
         lists = [key for key in tag_keys if isinstance(first[key], str | int)]  # some hold topics or parts of speech
         tags = [key for key in lists if tag_evidence(self.tag_counts(key))]
@@ -105,10 +108,14 @@ class Keys:
         scored = [key for key in usual + unusual if has_a_score(first[key])]
         has_unscored = any(key not in (*scored, *predicted) for key in usual + unusual)
         ranked = [key for key in usual + empty + unusual if not (has_unscored and key in scored)]
-        chosen = next(iter(likely_gold(ranked or lists, corpus)), None)
+        gold = likely_gold(ranked or lists, corpus)
+        chosen = next(iter(gold), None)
+        if chosen in unusual and len(gold) > 1 and not corpus.of_guesses:  # nothing says which a person made
+            problem = f"the gold labels could be under {' or '.join(map(repr, gold))}"
+            raise corpus.error(0, f"{problem}; choose with {option('tag_column')}")
 
         columns = [key for key in self.names if key in usual + empty + unusual]
-        corpus.label_columns = sorted(columns, key=lambda key: (not plain_key(key).startswith("gold"), key in scored))
+        corpus.label_columns = sorted(columns, key=lambda key: (not GOLD.search(key), key in scored))
         if unread := [repr(key) for key in usual + unusual if key != chosen]:
             choice = f"took labels from {chosen!r}, and not {' and '.join(unread)}"
             corpus.note_choice(f"{choice}; choose with {option('tag_column')}")
@@ -127,22 +134,16 @@ class Keys:
             return tag_evidence(counts) == Evidence.PREFIXED_TAGS and not holds_chunks(counts)
         _, _, label, mention = parts_of(item)
         is_quoted = isinstance(mention, str) and mention in str(record.values.get(text or "", ""))
-        return is_span(item) or (is_string(item) and is_quoted and label is not None)
+        has_spans = any(is_span(other) for other, _ in islice(self.items(key), SAMPLE))
+        return has_spans or (is_string(item) and is_quoted and label is not None)
 
-    def find_unusual_text(self, span_key: str) -> str | None:
-        """Find a text under an unusual key, as the strings that are long enough for their spans."""
-        ends = [(whole_number(parts_of(item)[1]) or 0, record) for item, record in islice(self.items(span_key), SAMPLE)]
-        fitting = [
-            key
-            for key in self.names
-            if key != span_key
-            and any(self.strings(key))
-            and 2 * sum(end <= len(str(record.values.get(key))) + 1 for end, record in ends) > len(ends)
-        ]
-        chosen = max(fitting, key=lambda key: sum(map(len, self.strings(key))), default=None)
-        if len(fitting) > 1:
-            self.corpus.note_choice(f"took the text from {chosen!r}; choose with {option('text_column')}")
-        return chosen
+    def find_longest_text(self) -> str | None:
+        """Find the key with the most text. One that every record repeats, such as a prompt, comes last."""
+        texts = {key: set(self.strings(key)) for key in self.names if key not in self.written_out}
+        keys = sorted(filter(texts.get, texts), key=lambda key: (len(texts[key]) > 1, sum(map(len, texts[key]))))
+        if any(" " in text for key in keys[:-1] for text in texts[key]):
+            self.corpus.note_choice(f"took the text from {keys[-1]!r}; choose with {option('text_column')}")
+        return keys[-1] if keys else None
 
     def find_type_key(self, span_key: str, text: str | None) -> str | None:
         """Find the key of the spans' types, if it is not a usual one. It holds strings that do not quote the text."""
@@ -158,11 +159,11 @@ class Keys:
             return 2 * sum(value not in str(record.values.get(text or "")) for value, record in strings) > len(spans)
 
         # Under "entity" some tools put the type, and others the words.
-        usual = [key for key in keys if plain_key(key) in TYPE_KEYS]
-        if any(plain_key(key) not in MENTION_KEYS or may_be_the_type(key) for key in usual):
+        usual = [key for key in keys if plain_name(key) in TYPE_KEYS]
+        if any(plain_name(key) not in MENTION_KEYS or may_be_the_type(key) for key in usual):
             return None
-        unknown = [key for key in keys if plain_key(key) not in ("id", *START_KEYS, *END_KEYS, *MENTION_KEYS)]
-        candidates = list(filter(may_be_the_type, unknown))
+        unknown = [key for key in keys if plain_name(key) not in ("id", *START_KEYS, *END_KEYS, *MENTION_KEYS)]
+        candidates = likely_gold(list(filter(may_be_the_type, unknown)), self.corpus, "type_key")
         if len(candidates) > 1:
             problem = f"a span's type could be under {' or '.join(map(repr, candidates))}"
             raise self.corpus.error(spans[0][1].line, f"{problem}; choose with {option('type_key', candidates[0])}")

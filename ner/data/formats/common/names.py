@@ -1,6 +1,7 @@
 """The names under which files keep words, texts, tags and spans. In each list the earlier name is preferred."""
 
 import re
+from functools import lru_cache
 
 from ner.data.source import Corpus, flag
 
@@ -9,6 +10,7 @@ TEXT_KEYS = ("text", "sentence", "content", "document", "body", "abstract", "not
 TAG_KEYS = ("ner_tags", "tags", "labels", "ner", "label", "tag", "ner_labels", "bio", "bio_tags", "iob", "entities")
 SPAN_KEYS = ("entities", "spans", "ents", "label", "labels", "ner", "annotations", "tags", "mentions")
 PREDICTED = re.compile(r"(?i:(?<![a-z])(?:pred(?:s|icted|ictions?)?|suggest(?:ed|ions?)))(?![a-z])")
+GOLD = re.compile(r"(?i:(?<![a-z])gold)(?![a-z])")
 
 # Within a span, as `plain_name` spells them.
 START_KEYS = (
@@ -25,19 +27,21 @@ MENTION_KEYS = ("text", "mention", "entity", "entity_value")
 # In a table's header, as `plain_name` spells them.
 WORD_COLUMNS = ("word", "token", "words", "tokens", "form")
 LABEL_COLUMNS = (*TAG_KEYS, *SPAN_KEYS, "ner_tag", "entity", "bio_tag", "iob_tag", "gold", "ne")
+GOLD_COLUMNS = ("gold", *(f"gold_{name}" for name in LABEL_COLUMNS))
 SENTENCE_COLUMN = re.compile(r"(?:sentence|sent|seq|sequence)(?:_?(?:id|idx|index|no|nr|num|number))?")
 DOCUMENT_COLUMN = re.compile(r"(?:document|doc|file|article)(?:_?(?:id|idx|index|no|nr|num|number|name))?")
 
 
-def likely_gold(names: list[str], corpus: Corpus) -> list[str]:
-    """Narrow down columns of labels by their names. A model's guesses are gold only if an option chooses them."""
+def likely_gold(names: list[str], corpus: Corpus, chooser: str = "tag_column") -> list[str]:
+    """Narrow down columns of labels by their names. A model's guesses are gold only if the option `chooser` says so."""
     unguessed = [name for name in names if not PREDICTED.search(name)]
-    if names and not unguessed and corpus.labelled and not (corpus.of_guesses or corpus.source.tag_column):
-        remedy = f"to take them for gold all the same, use {flag('tag_column', names[0])}"
+    if names and not unguessed and corpus.labelled and not (corpus.of_guesses or getattr(corpus.source, chooser)):
+        remedy = f"to take them for gold all the same, use {flag(chooser, names[0])}"
         raise corpus.no_labels(0, f"no gold labels, only a model's guesses in {names[0]!r}; {remedy}")
-    return [name for name in unguessed if plain_name(name).startswith("gold")] or unguessed or names
+    return list(filter(GOLD.search, unguessed)) or unguessed or names
 
 
+@lru_cache(maxsize=1024)
 def plain_name(title: str) -> str:
     """Spell a header or a key plainly: `Sentence #` as `sentence_id`, and `NER Tag` as `ner_tag`."""
     return re.sub(r"[\W_]+", "_", title.lower().replace("#", " id")).strip("_")

@@ -5,7 +5,7 @@ from collections import Counter
 from typing import Any
 
 from ner.data.formats.common.docred import read_articles
-from ner.data.formats.common.evidence import PADDING
+from ner.data.formats.common.evidence import PADDING, tag_evidence
 from ner.data.formats.common.exports import NOT_ANNOTATED
 from ner.data.formats.common.keys import SAMPLE, Keys
 from ner.data.formats.common.names import PREDICTED, SPAN_KEYS, TEXT_KEYS, WORD_KEYS
@@ -25,7 +25,8 @@ from ner.data.source import Corpus, flag, option
 from ner.messages import counted
 from ner.text.document import Document, Group, Mention, Relation, Sentence, Span
 
-LINK = re.compile(r"(?:(https?)://|(?:s3|gs|azure-blob)://|/data/(?:upload|local-files)/)\S+")  # as Label Studio has
+AS_STRINGS = 'give the entities of each text together, as in {"PER": ["Ada"], "LOC": ["Oslo"]}'
+LINK = re.compile(r"(?:[\w-]+://|/data/)\S+")  # the second is a file on Label Studio's own server
 
 
 def read_records(
@@ -51,11 +52,14 @@ def read_records(
     text_keys = [content_key] if content_key else keys.among(TEXT_KEYS)
     words = next((key for key in word_keys if isinstance(keys.first_item(key), str | int | float)), None)
     text = next((key for key in text_keys if next(keys.strings(key), None) is not None), None)
+    is_text_guessed = corpus.labelled and not (content_key or words or text)
+    if is_text_guessed:
+        text = keys.find_longest_text()
     labels = corpus.label_column = keys.find_labels(label_key, text, has_words=bool(words))
     tags = labels if labels and isinstance(keys.first_item(labels), str | int) else None
     spans = None if tags else labels
-    if spans and not (content_key or words or text):
-        text = keys.find_unusual_text(spans)
+    if is_text_guessed and not spans:  # only spans can bear the guess out
+        text = None
     if content_key and not corpus.labelled and all(record.values.get(content_key) is None for record in records):
         text = content_key
     if not (words or text):
@@ -68,8 +72,9 @@ def read_records(
         found = f'no list under {label_key!r}; write one such as ["B-PER", "O"] or [[0, 3, "PER"]]'
         raise corpus.no_labels(records[0].line, found)
     elif corpus.labelled:
-        found = f"no tags and no spans among {keys.listed}; name their key with {option('tag_column')}"
-        raise corpus.no_labels(records[0].line, found)
+        remedy = f"name their key or column with {option('tag_column')}, or {AS_STRINGS}"
+        raise corpus.no_labels(records[0].line, f"no tags and no spans among {keys.listed}; {remedy}")
+    corpus.settle(tag_column=labels)
 
     if text and tags and not words and split_to_match_tags(records, text, tags, corpus):
         words = text
@@ -100,7 +105,7 @@ def prepare_labels(keys: Keys, label_key: str, text_key: str | None) -> None:
         corpus.settle(type_key=type_key)
         corpus.how["types"] = f"in {type_key!r}"
     # Beside a model's guesses, and among Argilla's responses, labels that are missing are still to be made.
-    awaits_a_person = label_key.endswith(".responses") or any(map(PREDICTED.search, set(keys.names) - {label_key}))
+    awaits_a_person = label_key.endswith("responses") or any(map(PREDICTED.search, set(keys.names) - {label_key}))
     for record in keys.records:
         items = keys.list_in(record, label_key)
         if type_key and isinstance(items, list):
@@ -110,9 +115,8 @@ def prepare_labels(keys: Keys, label_key: str, text_key: str | None) -> None:
         elif corpus.labelled and awaits_a_person:
             record.add_fault(NOT_ANNOTATED)
         elif corpus.labelled and label_key not in record.values and not record.fault:
-            if elsewhere := [
-                key for key in SPAN_KEYS if isinstance(record.values.get(key), list) and record.values[key]
-            ]:
+            elsewhere = [key for key in SPAN_KEYS if isinstance(record.values.get(key), list) and record.values[key]]
+            if elsewhere:
                 record.add_fault(f"this record has {elsewhere[0]!r} where the others have {label_key!r}; rename it")
             else:
                 corpus.remark(f"record without {label_key!r}, read as having no entities", record.line)
@@ -132,6 +136,8 @@ def split_to_match_tags(records: list[Record], text: str, tags: str, corpus: Cor
     by_word = sum(len(whole.split()) == count for whole, count in zip(texts, counts, strict=True))
     if not corpus.labelled and max(by_character, by_word) < len(records):
         return False  # the list is of something else, such as topics
+    if not tag_evidence(Keys(records, corpus).tag_counts(tags)) and 2 * max(by_character, by_word) < len(records):
+        raise corpus.no_labels(records[0].line, f"neither tags nor types under {tags!r}; {AS_STRINGS}")
     for record, whole in zip(records, texts, strict=True):
         record.values[text] = list(whole) if by_character > by_word else whole.split()
     return True
@@ -181,7 +187,7 @@ def texts_of(records: list[Record], text_key: str, span_key: str | None, corpus:
             text = ""
         if type(text) not in (str, int, float):
             corpus.skip_row(record.line, f"this record has no text under {text_key!r}, as the others do")
-        elif corpus.labelled and is_link_to_text(str(text), record.values.get(span_key or "")):
+        elif corpus.labelled and is_link_to_text(str(text), items_under(span_key, record)):
             problem = f"the text is only a URL, {str(text)[:80]!r}, as when Label Studio loads a task from a file"
             corpus.skip_row(record.line, f"{problem}, so that file's content must take its place")
         else:
@@ -189,12 +195,10 @@ def texts_of(records: list[Record], text_key: str, span_key: str | None, corpus:
     return texts
 
 
-def is_link_to_text(text: str, items: Any) -> bool:
-    """Say whether a text only stands for another. An address on the web may be a text, if its spans lie within it."""
-    link = LINK.fullmatch(text)
-    if not link or not link[1]:
-        return bool(link)
-    return isinstance(items, list) and any((whole_number(parts_of(item)[1]) or 0) > len(text) for item in items)
+def is_link_to_text(text: str, items: list[Any]) -> bool:
+    """Say whether a text only stands for another. Label Studio's spans then do not quote it."""
+    regions = (item for item in items if isinstance(item, dict) and "labels" in item)
+    return bool(LINK.fullmatch(text)) and any(str(region.get("text")) not in text for region in regions)
 
 
 def read_texts_with_spans(

@@ -1,7 +1,7 @@
 """Parse the spans and relations within a record, in the many shapes that tools write them."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from itertools import zip_longest
 from typing import Any
 
 from ner.data.formats.common.names import END_KEYS, MENTION_KEYS, RANGE_KEYS, START_KEYS, TYPE_KEYS, plain_name
@@ -10,7 +10,6 @@ from ner.data.source import Corpus, Fault
 
 LINE = "\0line"  # the key under which a span from a table keeps the line of its row; no file can have it
 GROUPED = "\0grouped"  # marks an entity that stood under its type, and so not in the order of the text
-plain_key = lru_cache(maxsize=1024)(plain_name)
 
 
 @dataclass
@@ -46,7 +45,7 @@ def parts_of(item: Any, text: str = "") -> tuple[Any, Any, Any, Any]:
     """Find the start, the end, the type and the mention of a span, with None for each that it lacks."""
     match item:
         case dict():
-            return parts_of_mapping({plain_key(str(key)): value for key, value in item.items()})
+            return parts_of_mapping({plain_name(str(key)): value for key, value in item.items()})
         case [str(label), int(start), int(end), *_] if not label.isdecimal():
             return start, end, label, None
         case [int(start), int(end), str(mention), str(label)] if mention == text[start:end]:
@@ -80,6 +79,9 @@ def ungroup(labels: dict[str, Any]) -> list[Any]:
     """List the entities of a mapping from each type to its strings, its pairs of offsets, or both as in CLUENER."""
     if isinstance(wrapped := labels.get("entities"), list | dict):
         return wrapped if isinstance(wrapped, list) else ungroup(wrapped)
+    has_a_list_for_each_key = all(isinstance(column, list) for column in labels.values())
+    if has_a_list_for_each_key and labels.keys() & TYPE_KEYS and labels.keys() & {*START_KEYS, *MENTION_KEYS}:
+        return [dict(zip(labels, row, strict=True)) for row in zip_longest(*labels.values())]  # as `datasets` has them
     items: list[Any] = []
     for label, group in labels.items():
         if isinstance(group, dict) and all(isinstance(pairs, list) for pairs in group.values()):
@@ -109,15 +111,11 @@ def parse_item(item: Any, record: Record, corpus: Corpus, text: str = "") -> lis
     end = whole_number(end)
     labels = [name_type(name, corpus) for name in (label if isinstance(label, list) else [label])]
     if start is None or end is None or not labels or not all(labels):
-        shown = (
-            {key: value for key, value in item.items() if key not in (LINE, GROUPED)}
-            if isinstance(item, dict)
-            else item
-        )
-        numbered = "; --labels names types that are numbers" if type(label) is int else ""
-        record.add_fault(
-            f"a span needs a start, an end and the name of its type, but is {str(shown)[:80]}{numbered}", line
-        )
+        if isinstance(item, dict):
+            item = {key: value for key, value in item.items() if key not in (LINE, GROUPED)}
+        remedy = "--labels names types that are numbers" if type(label) is int else "--type-key names the type's key"
+        problem = f"a span needs a start, an end and the name of its type, but is {str(item)[:80]}"
+        record.add_fault(problem if start is None or end is None else f"{problem}; {remedy}", line)
         return []
     if isinstance(item, dict) and isinstance(item.get("index"), list) and len(item["index"]) < end - start:
         corpus.remark("discontinuous span, read from its first word to its last", record.line, labels[0])

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from ner.data.formats.common.names import MENTION_KEYS
+from ner.data.formats.common.names import MENTION_KEYS, plain_name
 from ner.data.formats.common.offsets import AS_GIVEN, RawSpan, RawText, Row, to_document
-from ner.data.formats.common.spans import GROUPED, LINE, Record, items_under, parse_relations, parts_of, plain_key
+from ner.data.formats.common.spans import GROUPED, LINE, Record, items_under, parse_relations, parts_of
 from ner.data.source import Corpus
 from ner.text.document import Document
 from ner.text.placing import place_strings
@@ -13,6 +13,8 @@ from ner.text.splitter import split_text
 
 def is_string(item: Any) -> bool:
     """Say whether an item of a list of entities has strings for its words and its type, and no offsets."""
+    if isinstance(item, dict) and len(item) == 1:  # {"PER": "Ada"}
+        item = list(*item.items())
     values = list(item.values()) if isinstance(item, dict) else item if isinstance(item, list) else []
     return sum(isinstance(value, str) for value in values) > 1 and parts_of(item)[:2] == (None, None)
 
@@ -20,10 +22,12 @@ def is_string(item: Any) -> bool:
 def string_of(item: Any, text: str) -> tuple[str, str]:
     """Return an entity's words and its type. The text tells them apart, and either is empty if it is missing."""
     match item:
+        case dict() if len(item) == 1:
+            return string_of(list(*item.items()), text)
         case [str(first), str(second)]:
             words, label = (second, first) if second in text and first not in text else (first, second)
         case dict() if isinstance(label := parts_of(item)[2], str):
-            strings = {plain_key(str(key)): value for key, value in item.items() if isinstance(value, str)}
+            strings = {plain_name(str(key)): value for key, value in item.items() if isinstance(value, str)}
             named = [strings[key] for key in MENTION_KEYS if strings.get(key, label) != label]
             others = [value for key, value in strings.items() if value != label and key != "id"]
             words = next(iter(named or [value for value in others if value in text] or others), "")

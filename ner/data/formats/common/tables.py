@@ -14,6 +14,7 @@ from ner.data.formats.common.keys import SAMPLE
 from ner.data.formats.common.names import (
     DOCUMENT_COLUMN,
     END_KEYS,
+    GOLD_COLUMNS,
     LABEL_COLUMNS,
     MENTION_KEYS,
     PREDICTED,
@@ -32,7 +33,7 @@ from ner.data.formats.common.word_rows import LAYER_NUMBERS, Block, as_option, r
 from ner.data.source import Corpus, option
 from ner.text.document import Document
 
-SEVERAL_ITEMS = re.compile(r"""\s|^\[['"]|^O,|,O$|,[BI]-""")  # words, a list, or tags between commas
+SEVERAL_ITEMS = re.compile(r"""\s|^\[['"]|^O[,;]|[,;]O$|[,;][BI]-""")  # words, a list, or tags with no spaces
 
 
 class SpanColumns(NamedTuple):
@@ -51,8 +52,8 @@ def read_table(rows: list[Row], corpus: Corpus) -> list[Document]:
     word = table.column(source.word_column, WORD_COLUMNS)
     if source.tag_column and LAYER_NUMBERS.fullmatch(source.tag_column):
         return read_word_rows(table, word, None)
-    labels = table.column(source.tag_column, ["gold", *(f"gold_{name}" for name in LABEL_COLUMNS), *LABEL_COLUMNS])
-    if columns := find_span_columns(table, word) or find_string_columns(table):
+    labels = table.column(source.tag_column, (*GOLD_COLUMNS, *LABEL_COLUMNS))
+    if columns := find_span_columns(table, word):
         return read_span_rows(table, *columns)
     if not source.text_column and has_a_word_a_row(table, word, labels):
         return read_word_rows(table, word, labels)
@@ -66,8 +67,11 @@ def read_values(values: Sequence[tuple[int, Any]], corpus: Corpus) -> list[Docum
     first = values[0][1] if values and isinstance(values[0][1], dict) else {}
     fields = {plain_name(str(key)): value for key, value in first.items()}
     one_word = any(isinstance(fields.get(name), str) for name in WORD_COLUMNS) and "text" not in fields
-    is_flat = not any(isinstance(value, list | dict) for value in fields.values())
-    one_span = corpus.labelled and is_flat and all(fields.keys() & keys for keys in (START_KEYS, END_KEYS, TYPE_KEYS))
+    cells = (cell for _, value in values if isinstance(value, dict) for cell in value.values())
+    is_flat = not any(isinstance(cell, list | dict) for cell in cells)
+    has_offsets = fields.keys() & START_KEYS and fields.keys() & END_KEYS
+    has_a_mention = fields.keys() & TYPE_KEYS and len(fields.keys() & {*TEXT_KEYS, *MENTION_KEYS}) > 1
+    one_span = corpus.labelled and is_flat and (has_offsets or has_a_mention)
     if (one_word or one_span) and all(isinstance(value, dict) for _, value in values):
         rows = [
             Row(line, ["" if value.get(key) is None else str(value[key]) for key in first]) for line, value in values
@@ -77,16 +81,21 @@ def read_values(values: Sequence[tuple[int, Any]], corpus: Corpus) -> list[Docum
 
 
 def is_rows_of_cells(value: Any) -> bool:
-    rows = value if isinstance(value, list) else [None]
-    return all(isinstance(row, list) and all(isinstance(cell, str | int) for cell in row) for row in rows)
+    return isinstance(value, list) and all(is_row_of_cells(row) for row in value)
+
+
+def is_row_of_cells(row: Any) -> bool:
+    cells = list(row.values()) if isinstance(row, dict) else row
+    return isinstance(cells, list) and all(isinstance(cell, str | int) for cell in cells)
 
 
 def read_word_lists(values: Sequence[tuple[int, Any]], corpus: Corpus) -> list[Document]:
-    """Read sentences that are each a list of [word, tag], or a list of words and then a list of tags."""
+    """Read sentences that are each a list of [word, tag] or of such objects, or a list of words and one of tags."""
     blocks = []
-    for line, rows in values:
+    for line, sentence in values:
+        rows = [list(row.values()) if isinstance(row, dict) else row for row in sentence]
         if len(rows) == 2 and all(is_tag(str(cell)) for cell in rows[1]):
-            rows = list(zip_longest(*rows, fillvalue=""))
+            rows = list(map(list, zip_longest(*rows, fillvalue="")))
         blocks.append(Block(rows=[list(map(str, row)) for row in rows], lines=[line] * len(rows)))
     width = max(len(row) for block in blocks for row in block.rows) or 1
     for block in blocks:
@@ -121,55 +130,55 @@ def sound_rows(table: Table) -> list[Row]:
 
 
 def find_span_columns(table: Table, word: int | None) -> SpanColumns | None:
-    """Find the columns of text, start, end and type, if each row is one span of a text that is repeated."""
-    source = table.corpus.source
+    """Find the columns of text, type and place, if each row is one entity of a text that is repeated."""
+    corpus = table.corpus
+    text = table.column(corpus.source.text_column, TEXT_KEYS)
+    if text is None or not (place := find_offset_columns(table, text) or find_quoting_column(table, text)):
+        return None
+    others = {name: at for at, name in enumerate(table.names) if name and at not in (text, *place.values())}
+    usual = [name for name in (*GOLD_COLUMNS, *TYPE_KEYS, *LABEL_COLUMNS) if name in others]
+    label = table.column(corpus.source.tag_column or corpus.source.type_key, usual)
+    if label is None and corpus.labelled and ("start" in place or "entity" in table.names[place["text"]]):
+        worded = [name for name, at in others.items() if not "".join(table.values(at)).isdecimal()]
+        candidates = likely_gold(worded, corpus)
+        label = others[candidates[0]] if len(candidates) == 1 else None
+    if label is None or any(map(SPAN_LIST.fullmatch, table.values(label))):
+        return None
+    tags = Counter(row.cells[label] for row in table.filled if all(row.cells[at].strip() for at in place.values()))
+    if (word is not None or "text" in place) and tag_evidence(tags):
+        return None  # tagged words, each with its sentence
+    if "text" in place and table.names[place["text"]] not in MENTION_KEYS:
+        corpus.note_choice(f"took {table.titles[place['text']]!r} for the words of an entity, since it quotes the text")
+    return SpanColumns(text, label, place)
+
+
+def find_offset_columns(table: Table, text: int) -> dict[str, int]:
     start = table.column(None, START_KEYS)
     end = table.column(None, END_KEYS)
     if start is None or end is None:
-        return None
-    text = table.column(source.text_column, TEXT_KEYS)
-    label = table.column(source.tag_column or source.type_key, (*TYPE_KEYS, *LABEL_COLUMNS))
-    if text is None or label is None or any(map(SPAN_LIST.fullmatch, table.values(label))):
-        return None
-    if word is not None and tag_evidence(table.values(label)):
-        return None  # tagged words, each with its offsets and its sentence
-
+        return {}
     # A word's own offsets are as far apart as it is long, whereas a span lies within a longer text.
     within = 0
     for _, cells in table.filled:
         length = (whole_number(cells[end]) or 0) - (whole_number(cells[start]) or 0)
         within += len(cells[text]) > length + 1
     has_spaces = any(" " in value for value in table.values(text))
-    is_repeated = has_spaces or 2 * within > len(table.filled)
-    return SpanColumns(text, label, {"start": start, "end": end}) if is_repeated else None
+    return {"start": start, "end": end} if has_spaces or 2 * within > len(table.filled) else {}
 
 
-def find_string_columns(table: Table) -> SpanColumns | None:
-    """Find the columns of text, words and type, if each row quotes one entity from its text."""
-    corpus = table.corpus
-    text = table.column(corpus.source.text_column, TEXT_KEYS)
-    if text is None or not corpus.labelled:
-        return None
+def find_quoting_column(table: Table, text: int) -> dict[str, int]:
+    """Find a column whose cells are part of their row's text, in a table that has no column of spans or tags."""
     rows = [row.cells for row in table.filled[:SAMPLE] if row.cells[text].strip()]
 
     def quotes_the_text(column: int) -> bool:
         pairs = [(cells[column].strip().lower(), cells[text].lower()) for cells in rows if cells[column].strip()]
-        return 2 * sum(cell in whole and not cell.isdecimal() for cell, whole in pairs) > len(pairs)
+        return 2 * sum(cell in whole != cell and not cell.isdecimal() for cell, whole in pairs) > len(pairs)
 
     others = [column for column in range(table.width) if column != text and table.titles[column]]
     words = max(filter(quotes_the_text, others), key=lambda column: table.names[column] in MENTION_KEYS, default=None)
-    if words is None or any(holds_labels(table.values(column)) for column in others):
-        return None
-    others.remove(words)
-    names = [table.names[column] for column in others]
-    usual = [name for name in (*TYPE_KEYS, *LABEL_COLUMNS) if name in names]
-    only = likely_gold(names, corpus) if len(names) == 1 and table.names[words] in MENTION_KEYS else []
-    label = table.column(corpus.source.tag_column or corpus.source.type_key, usual or only)
-    if label is None or tag_evidence(Counter(row.cells[label] for row in table.filled if row.cells[words].strip())):
-        return None  # these may be tagged words, each with its sentence
-    if table.names[words] not in MENTION_KEYS:
-        corpus.note_choice(f"took {table.titles[words]!r} for the words of an entity, since it quotes the text")
-    return SpanColumns(text, label, {"text": words})
+    if words is None or not table.corpus.labelled or any(holds_labels(table.values(column)) for column in others):
+        return {}
+    return {"text": words}
 
 
 def read_span_rows(table: Table, text: int, label: int, place: dict[str, int]) -> list[Document]:
@@ -198,9 +207,8 @@ def read_span_rows(table: Table, text: int, label: int, place: dict[str, int]) -
             by_text[key] = records[-1]
         if any(cells[column].strip() for column in place.values()) or cells[label].strip() not in ("", "O"):
             span: dict[str, Any] = {name: cells[column] for name, column in place.items()}
-            by_text[key].values[keys[label]].append(
-                span | {corpus.source.type_key or "label": cells[label], LINE: line}
-            )
+            span |= {corpus.source.type_key or "label": cells[label], LINE: line}
+            by_text[key].values[keys[label]].append(span)
     return read_columns(records, table, text, label)
 
 
@@ -208,9 +216,9 @@ def read_columns(records: list[Record], table: Table, text: int, labels: int | N
     """Read the records that were made of a table's rows."""
     keys = unique_keys(table)
     documents = read_records(records, table.corpus, keys[text], None if labels is None else keys[labels])
-    # Numbers also serve for columns that have no title.
-    tag_column = None if labels is None else as_option([labels])
-    table.corpus.settle(word_column=None, text_column=as_option([text]), tag_column=tag_column)
+    table.corpus.settle(word_column=None, text_column=as_option([text]))  # a number also serves where there is no title
+    if labels is not None:
+        table.corpus.settle(tag_column=as_option([labels]))
     return documents
 
 
@@ -301,10 +309,9 @@ def read_text_rows(table: Table, labels: int | None) -> list[Document]:
     if not corpus.source.tag_column and labels not in with_labels:
         named = [labels] if labels is not None and corpus.labelled else []
         gold = likely_gold([keys[column] for column in with_labels + named], corpus)
-        labels = keys.index(gold[0]) if gold else None
-    text = choose_text_column(table, labels)
-    if labels is None and corpus.labelled:
-        raise corpus.no_labels(0, f"no column of tags or spans; name it with {option('tag_column')}")
+        # Among several, and where there is none, the records' shape decides.
+        labels = keys.index(gold[0]) if len(gold) == 1 or (gold and not corpus.labelled) else None
+    text = choose_text_column(table, labels, *with_labels)
     unread = [repr(keys[column]) for column in with_labels if column not in (labels, text)]
     if unread and labels is not None and not corpus.source.tag_column:
         others = " and ".join(unread)
@@ -328,18 +335,19 @@ def read_text_rows(table: Table, labels: int | None) -> list[Document]:
     documents = read_columns(records, table, text, labels)
     for document in documents:
         document.row = as_read.get(document.line)
-    corpus.label_columns = [key for column, key in enumerate(keys) if column in with_labels or PREDICTED.search(key)]
+    if labels is not None:
+        corpus.label_columns = [key for at, key in enumerate(keys) if at in with_labels or PREDICTED.search(key)]
     return documents
 
 
-def choose_text_column(table: Table, labels: int | None) -> int:
+def choose_text_column(table: Table, *labels: int | None) -> int:
     """Choose the column that an option names, or the one called text, or else the one with the most words."""
     source = table.corpus.source
     text = table.column(source.text_column or source.word_column, ["text"])
     if text is not None:
         return text
     named = [column for column, name in enumerate(table.names) if name in (*WORD_KEYS[:3], *TEXT_KEYS)]
-    candidates = [column for column in named or range(table.width) if column != labels] or [0]
+    candidates = [column for column in named or range(table.width) if column not in labels] or [0]
     text = max(candidates, key=lambda column: sum(len(row.cells[column].split()) for row in table.filled))
     if len(candidates) > 1:
         table.corpus.note_choice(f"took the text from column {text + 1}; choose with {option('text_column')}")

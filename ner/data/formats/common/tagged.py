@@ -79,7 +79,11 @@ def without_padding(sentence: TaggedSentence, corpus: Corpus) -> TaggedSentence:
 def unstack(tagged: list[TaggedSentence]) -> list[list[TaggedSentence]]:
     """Make layers of cells that hold several tags. A tag that continues an entity goes to that entity's layer."""
     stacks = {cell: BETWEEN_TAGS.split(cell) for cell in {cell for sentence in tagged for cell in sentence.tags or []}}
-    stacks = {cell: tags if all(map(is_tag, tags[:DEEPEST])) else [cell] for cell, tags in stacks.items()}
+    # Layers of one depth may say O. Otherwise a cell that does so holds the tags of a whole sentence.
+    is_even = len(set(map(len, stacks.values()))) == 1
+    for cell, tags in stacks.items():
+        if not all(map(is_tag, tags)) or ("O" in tags and not is_even):
+            stacks[cell] = [cell]
     depth = max(map(len, stacks.values()), default=1)
     if not 1 < depth <= DEEPEST:
         return [tagged]
@@ -174,6 +178,9 @@ class TagSet:
         for word, cell, line in zip(sentence.words, sentence.tags or [], sentence.lines, strict=True):
             if cell in self.faulty and not cell.strip():
                 return Fault(line, f"{word[:60]!r} has no tag; add one (O for outside)")
+            if cell in self.faulty and BETWEEN_TAGS.search(cell):
+                remedy = "if each row is a text, put spaces between them, and add the header text,tags"
+                return Fault(line, f"{cell[:60]!r} is a list of tags; {remedy}")
             if cell in self.faulty:
                 return Fault(line, f"{cell[:60]!r} is not a tag like the others; write it as B-TYPE, I-TYPE or O")
         return None
@@ -211,7 +218,8 @@ class TagSet:
         for cell, name in self.names.items():
             if name == "*)":
                 raise corpus.error(self.first_lines[cell], "brackets such as (PER* and *) are not read as tags")
-            if not name or PADDING.fullmatch(name):
+            is_a_list = BETWEEN_TAGS.search(name) and corpus.source.scheme != "io"
+            if not name or is_a_list or PADDING.fullmatch(name):
                 self.mark_faulty(cell)
             elif PREFIXED_OUTSIDE.fullmatch(name) and corpus.source.scheme != "io":
                 self.names[cell] = "O"
