@@ -1,8 +1,8 @@
 """Matches gold documents with predicted ones, sentence by sentence."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
-from itertools import zip_longest
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, product, zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +21,8 @@ from ner.text.document import (
     share_out,
     share_out_relations,
 )
+from ner.text.edits import EditedText
+from ner.text.visible import as_seen
 
 SAME_TEXT = "both sides must hold the same text, in the same order"
 QUOTED_CHARACTERS = 30  # in a message about two texts that differ
@@ -208,22 +210,29 @@ class _JoinedText:
     """All documents as one string, indexed by its visible characters so that two spacings of a text can be matched.
 
     An *offset* counts all characters of the joined text. An *index* counts only those that are neither white space
-    nor invisible, since a token of nothing but invisible characters is no word.
+    nor invisible in the text as `view` gives it, since a token of nothing but invisible characters is no word.
     """
 
-    def __init__(self, documents: Sequence[Document]) -> None:
+    def __init__(self, documents: Sequence[Document], view: Callable[[str], EditedText]) -> None:
         texts = [document.text or "" for document in documents]
         self.documents = documents
         self.text = "".join(texts)
         self.document_offsets: list[int] = np.cumsum([0, *map(len, texts)]).tolist()
 
-        code_points = np.frombuffer(self.text.encode("utf-32-le", "surrogatepass"), dtype=np.uint32)
+        views = list(map(view, texts))
+        viewed = "".join(each.text for each in views)
+        code_points = np.frombuffer(viewed.encode("utf-32-le", "surrogatepass"), dtype=np.uint32)
         white_space = [code for code in range(LAST_WHITE_SPACE + 1) if chr(code).isspace()]
         is_visible = ~np.isin(code_points, white_space)
-        for invisible in INVISIBLE.finditer(self.text):
+        for invisible in INVISIBLE.finditer(viewed):
             is_visible[invisible.start() : invisible.end()] = False
-        self.visible_offsets = np.flatnonzero(is_visible)
-        self.visible_characters = code_points[self.visible_offsets]
+        self.visible_characters = code_points[is_visible]
+
+        shifts = np.repeat(self.document_offsets[:-1], [len(each.text) for each in views]).astype(int)
+        starts = np.fromiter(chain.from_iterable(each.starts for each in views), int)
+        ends = np.fromiter(chain.from_iterable(each.ends for each in views), int)
+        self.visible_offsets = (starts + shifts)[is_visible]
+        self.visible_ends = (ends + shifts)[is_visible]
 
     def document_at(self, offset: int) -> int:
         return bisect_right(self.document_offsets, offset) - 1
@@ -252,9 +261,7 @@ class _JoinedText:
 
 def _move_to_gold_offsets(gold: Sequence[Document], predicted: Sequence[Document]) -> list[Document]:
     """Return the predicted entities and relations of each gold document, in that document's own offsets."""
-    gold_text = _JoinedText(gold)
-    predicted_text = _JoinedText(predicted)
-    _check_same_characters(gold_text, predicted_text)
+    gold_text, predicted_text = _matching_texts(gold, predicted)
     if not len(gold_text.visible_offsets) and any(document.entities for document in predicted):
         raise UserError(f"the prediction has entities in a text that shows nothing; {SAME_TEXT}")
 
@@ -272,7 +279,7 @@ def _move_to_gold_offsets(gold: Sequence[Document], predicted: Sequence[Document
         # A span that shows nothing takes the next visible character, or at the very end the last one.
         first = min(first, len(gold_text.visible_offsets) - 1)
         last = max(first, after_last - 1)
-        return Span(int(gold_text.visible_offsets[first]), int(gold_text.visible_offsets[last]) + 1, span.label)
+        return Span(int(gold_text.visible_offsets[first]), int(gold_text.visible_ends[last]), span.label)
 
     moved = [Document([]) for _ in gold]
     for number, document in enumerate(predicted):
@@ -290,10 +297,23 @@ def _move_to_gold_offsets(gold: Sequence[Document], predicted: Sequence[Document
     return moved
 
 
-def _check_same_characters(gold: _JoinedText, predicted: _JoinedText) -> None:
-    if np.array_equal(gold.visible_characters, predicted.visible_characters):
-        return
-    length = min(len(gold.visible_characters), len(predicted.visible_characters))
-    differences = np.flatnonzero(gold.visible_characters[:length] != predicted.visible_characters[:length])
-    index = int(differences[0]) if len(differences) else length
-    raise UserError(f"{gold.describe(index, 'gold')}, but {predicted.describe(index, 'prediction')}; {SAME_TEXT}")
+def _matching_texts(gold: Sequence[Document], predicted: Sequence[Document]) -> tuple[_JoinedText, _JoinedText]:
+    """Index both sides so that they have the same characters, or raise a `UserError` at the first difference.
+
+    Each is tried as it is written and as it is seen, since one may be a marked-up text and the other only its words.
+    """
+    failures = []
+    for gold_view, predicted_view in product((EditedText.of, as_seen), repeat=2):
+        gold_text = _JoinedText(gold, gold_view)
+        predicted_text = _JoinedText(predicted, predicted_view)
+        if np.array_equal(gold_text.visible_characters, predicted_text.visible_characters):
+            return gold_text, predicted_text
+        length = min(len(gold_text.visible_characters), len(predicted_text.visible_characters))
+        differences = np.flatnonzero(
+            gold_text.visible_characters[:length] != predicted_text.visible_characters[:length]
+        )
+        index = int(differences[0]) if len(differences) else length
+        message = f"{gold_text.describe(index, 'gold')}, but {predicted_text.describe(index, 'prediction')}"
+        failures.append((index, message))
+    _, message = max(failures, key=lambda failure: failure[0])
+    raise UserError(f"{message}; {SAME_TEXT}")

@@ -9,8 +9,16 @@ import numpy as np
 
 from ner.encoder.windows import NUM_SPECIAL_TOKENS, Window, Windowing, cut_windows, pack_neighbours
 from ner.text.document import Document, Relation, Sentence, Span, counted_from
+from ner.text.letters import CHARACTERS_PER_WORD, UNSPACED_CHARACTER, plain_word
 
 SubwordIds = dict[str, list[int]]  # by word
+
+# An encoder that learnt from sentences tags text without punctuation better in windows of about a sentence.
+WINDOW_WORDS = 40
+LONGEST_CLAUSE = 60  # words for each punctuation mark, beyond which text counts as unpunctuated
+LONGEST_SENTENCE = 160  # the same, for marks that end a sentence
+FINAL_MARKS = frozenset(".!?…。！？।؟۔።")
+CLAUSE_MARKS = FINAL_MARKS | frozenset(",;:，、；：،؛፣፤")
 
 
 class Gold(NamedTuple):
@@ -51,7 +59,11 @@ def make_examples(
         for run in pack_neighbours(sizes, context):
             together = sentences[run.start : run.stop]
             word_ids = [ids[word] for sentence in together for word in sentence.words]
-            windows = cut_windows(word_ids, windowing.subwords, windowing.max_length, all_subwords)
+            length = windowing.max_length
+            if words_at_once := _words_at_once(together[0].words):
+                subwords_at_once = words_at_once * sizes[run.start] // len(together[0].words)
+                length = min(length, max(subwords_at_once + NUM_SPECIAL_TOKENS, context))
+            windows = cut_windows(word_ids, windowing.subwords, length, all_subwords)
             gold = [
                 Gold(len(sentence.words), [span for span in sentence.spans if span.label in types], document.annotated)
                 for sentence in together
@@ -59,6 +71,19 @@ def make_examples(
             example = Example(together, gold, windows, word_starts=np.arange(len(word_ids)))
             examples.append(_in_subwords(example, ids) if all_subwords else example)
     return examples
+
+
+def _words_at_once(words: list[str]) -> int | None:
+    """Returns how many words a window should hold if these run on without punctuation, and otherwise None."""
+    if len(words) <= LONGEST_CLAUSE:
+        return None
+    is_unspaced = 2 * len(UNSPACED_CHARACTER.findall("".join(words))) > len(words)
+    scale = CHARACTERS_PER_WORD if is_unspaced else 1
+    for marks, longest in ((CLAUSE_MARKS, LONGEST_CLAUSE), (FINAL_MARKS, LONGEST_SENTENCE)):
+        stretches = 1 + sum(word[-1:] in marks for word in words[:-1])
+        if len(words) > stretches * longest * scale:
+            return WINDOW_WORDS * scale
+    return None
 
 
 def _in_subwords(example: Example, ids: SubwordIds) -> Example:
@@ -115,5 +140,8 @@ def _parts(sentence: Sentence, ids: SubwordIds, room: int) -> Iterator[Sentence]
 
 
 def _subword_ids(documents: Sequence[Document], windowing: Windowing) -> SubwordIds:
-    words = (word for document in documents for sentence in document.sentences for word in sentence.words)
-    return windowing.subwords.encode(words)
+    """Encodes each word in plain letters, which data that came as words may not be in."""
+    words = {word for document in documents for sentence in document.sentences for word in sentence.words}
+    plain = {word: plain_word(word) for word in words}
+    ids = windowing.subwords.encode(plain.values())
+    return {word: ids[plain[word]] for word in words}

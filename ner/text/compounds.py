@@ -5,11 +5,12 @@ The splitter parts them, so that a span can end inside one. Such a model, though
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 
+from ner.text.abbreviations import is_abbreviation
 from ner.text.document import Document, Sentence
-from ner.text.projection import project_onto_words
-from ner.text.splitter import UNSPACED_CHARACTER, is_abbreviation
+from ner.text.letters import UNSPACED_CHARACTER
+from ner.text.projection import with_other_words
+from ner.text.visible import as_seen
 
 HYPHENATED = re.compile(r"[^\W\d_]-[^\W\d_]")
 DOTTED_LETTERS = re.compile(r"(?:[A-Za-z]\.)+[A-Za-z]")  # U.S, without its last dot
@@ -34,18 +35,16 @@ def join_compounds(document: Document) -> Document:
     """Return the document with each compound as one word. A document that came as words is left as it is."""
     if document.text is None:
         return document
-    sentences = []
-    for sentence in document.sentences:
-        offsets: list[tuple[int, int]] = []
-        for index, (start, end) in enumerate(sentence.offsets or []):
-            if continues_a_compound(sentence, index):
-                start, _ = offsets.pop()
-            offsets.append((start, end))
-        words = [document.text[start:end] for start, end in offsets]
-        sentences.append(Sentence(words, offsets=offsets, line=sentence.line))
-    joined = replace(document, sentences=sentences)
-    project_onto_words(joined)
-    return joined
+    return with_other_words(document, as_seen(document.text), compounds_of)
+
+
+def compounds_of(sentence: Sentence) -> list[tuple[int, int]]:
+    offsets: list[tuple[int, int]] = []
+    for index, (start, end) in enumerate(sentence.offsets or []):
+        if continues_a_compound(sentence, index):
+            start, _ = offsets.pop()
+        offsets.append((start, end))
+    return offsets
 
 
 def continues_a_compound(sentence: Sentence, index: int) -> bool:

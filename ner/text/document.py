@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from ner.text.visible import MAY_DIFFER, as_seen
+
 BUFFER_WORDS = 20_000
 # Characters that show nothing: the controls that are not white space, and Unicode's default ignorable code points.
 INVISIBLE = re.compile(
@@ -184,7 +186,11 @@ def sentence_key(words: Iterable[str]) -> str:
     """Return a key that is equal for "the same sentence", wherever sentences are compared.
 
     It ignores letter case, Unicode form, white space and invisible characters, and so also how the text was split.
+    Each word counts as it is seen, so `&amp;` is `&`. Runs store digests of these keys.
     """
+    words = list(words)
+    if MAY_DIFFER.search("".join(words)):
+        words = [word if word.isascii() and word.isalnum() else as_seen(word).text for word in words]
     visible = INVISIBLE.sub("", "".join("".join(words).split()))
     return unicodedata.normalize("NFC", visible.casefold())
 

@@ -1,9 +1,33 @@
 """Project a document's character spans onto its words, which are what a model reads."""
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Callable
+from dataclasses import replace
 from itertools import accumulate
 
-from ner.text.document import Document, Relation, Span
+from ner.text.document import Document, Relation, Sentence, Span
+from ner.text.edits import EditedText
+
+
+def with_other_words(
+    document: Document, seen: EditedText, divide: Callable[[Sentence], list[tuple[int, int]]]
+) -> Document:
+    """Return the document with each sentence divided into words anew, and with its spans projected onto those.
+
+    The offsets that `divide` is given, and those that it returns, count the characters of the text as it is `seen`.
+    """
+    sentences = []
+    for sentence in document.sentences:
+        if not seen.is_original:
+            positions = [(seen.position_of(start), seen.position_of(end)) for start, end in sentence.offsets or []]
+            sentence = replace(sentence, offsets=positions)
+        positions = divide(sentence)
+        words = [seen.text[start:end] for start, end in positions]
+        offsets = positions if seen.is_original else [seen.to_original(start, end) for start, end in positions]
+        sentences.append(Sentence(words, offsets=offsets, line=sentence.line))
+    divided = replace(document, sentences=sentences)
+    project_onto_words(divided)
+    return divided
 
 
 def project_onto_words(document: Document) -> None:

@@ -1,92 +1,85 @@
 """Split raw text into sentences and words, by the same rules in training and in prediction.
 
-Only what shows nothing is left out.
+The words are those that a person sees, so a word may differ from the characters at its offsets.
 """
 
 import re
-import unicodedata
 from functools import cache
-from itertools import accumulate
 
+from ner.text.abbreviations import REFERENCES, TITLES, is_abbreviation, is_initial, word_set
 from ner.text.document import INVISIBLE, Document, Sentence
+from ner.text.layout import find_layout_breaks
+from ner.text.letters import UNSPACED, combining_marks
+from ner.text.visible import as_seen, as_shown, with_whole_words
 
 Offsets = list[tuple[int, int]]
 
-
-def word_set(words: str) -> frozenset[str]:
-    return frozenset(words.split())
-
-
-# These come before a name or a number, so a sentence does not end at them.
-TITLES = word_set(
-    "Mr Mrs Ms Mx Dr Prof Rev Gen Sen Rep Gov Lt Col Sgt Capt Maj Adm Hon Pres St Mt Ft Sra Srta Dra Mme Mlle Hr Dhr "
-    "Fig Figs Eq Vol vs cf approx ca Jan Feb Aug Sep Sept Oct Nov Dec"
-)
-# These may also be the last word of a sentence.
-ABBREVIATIONS = word_set("Inc Ltd Corp Co Bros Jr Sr Dept Univ Ave Blvd Rd Calif etc")
-REFERENCES = word_set("al No no p pp")  # et al. 2020; No. 5
-# All of the above and these are known in any letter case.
-ANY_CASE = word_set("mfg pty pvt intl natl assn assoc inst hosp govt cie esq ул им проф डॉ प्रो श्री")
-ANY_CASE |= {word.casefold() for word in TITLES | ABBREVIATIONS}
-# Hindi writes an initial as the name of the Latin letter, and ends many sentences with a verb of one syllable.
-HINDI_LETTER_NAMES = word_set("एफ एफ़ एच आई एल एम एन क्यू आर एस डब्ल्यू एक्स वाई जेड ज़ेड")
-HINDI_VERBS = word_set("है हैं हूँ हूं हो था थी थे थीं की दी ली दें लें")
 # After an abbreviation or an initial, only such a word shows that a new sentence has begun.
 STARTERS = word_set("The A An He She It They We I You This That These Those In On At But However There If When")
-
-# Scripts without spaces get a word for each character: Thai and Lao, Myanmar, Khmer, kana, Han.
-UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u3007\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\uff66-\uff9f"
-UNSPACED += "\U00020000-\U000323af"
-UNSPACED_CHARACTER = re.compile(f"[{UNSPACED}]")
-SYLLABLE = re.compile(f"[{UNSPACED}\uac00-\ud7a3]")  # with Hangul; one of these is a word, and not an initial
-NO_VOWELS = re.compile(r"[b-df-hj-np-tv-xz]{2,5}", re.IGNORECASE)
 
 ALWAYS_FINAL = frozenset("。！？｡።፧।॥؟۔။។")
 FINAL = re.compile(r"[.!?…]+")
 CLOSING = frozenset("\"'”’»›)]}」』）】》")
 MAY_BE_LAST = ALWAYS_FINAL | CLOSING | frozenset(".!?…")  # a quick test that most words fail
 MOST_CLOSING_MARKS = 3  # that may follow a sentence's final punctuation
-LIST_MARKER = re.compile(r"[-*•·▪‣◦–—#]+\s|\(?(?:\d{1,3}|[a-zA-Z]|[ivx]{1,4})[.)]\s")
-LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n|$)")
-SHORT_LINE = 0.7  # of the width of its neighbours
 # No name is this long without a break; the cap keeps a blob such as base64 from being a single word.
 LONGEST_RUN = 200
+
+URL_START = r"(?i:(?:https?|ftps?|file)://|www\.|(?:[a-z0-9-]{1,63}\.){1,4}(?:com|org|net|edu|gov|io)/)"
+URL_CHARACTER = rf"(?![{UNSPACED}\uac00-\ud7a3])[\w/#%&+=~@$*.,;:!?'-]"
+URL = rf"{URL_START}(?:{URL_CHARACTER}|\(\w*\)){{1,2000}}(?<![*.,;:!?'-])(?<!'s)"
+ADDRESS_LETTER = rf"[^\W{UNSPACED}\uac00-\ud7a3]"
+DOMAIN = rf"(?:(?:{ADDRESS_LETTER}|-){{1,63}}\.){{1,8}}[A-Za-z]{{2,24}}"
+EMAIL = rf"(?=[^\s@]{{1,64}}@){ADDRESS_LETTER}+(?:[.+%'-]{ADDRESS_LETTER}+)*@{DOMAIN}"
+MAY_HOLD_AN_ADDRESS = re.compile(r"@|://|\.(?:(?<=[wW]{3}\.)|[a-z]{2,3}/)")
 
 
 def split_text(text: str) -> Document:
     """Split a text into a document without labels, whose words keep their offsets in the text."""
-    visible = blank_invisible_words(text)
-    offsets = [found.span() for found in word_pattern().finditer(visible)]
-    words = [text[start:end] for start, end in offsets]
-    layout_breaks = find_layout_breaks(visible)
+    shown = as_shown(text)
+    layout_breaks = find_layout_breaks(shown)
+    seen = with_whole_words(shown)
+    positions = find_words(seen.text)
+    words = [seen.text[start:end] for start, end in positions]
+    breaks = {seen.position_of(offset) for offset in layout_breaks}
 
     sentences = []
     first = 0
     for index in range(1, len(words) + 1):
         if (
             index == len(words)
-            or offsets[index][0] in layout_breaks
-            or (words[index - 1][-1] in MAY_BE_LAST and sentence_ends_before(index, first, words, offsets))
+            or positions[index][0] in breaks
+            or (words[index - 1][-1] in MAY_BE_LAST and sentence_ends_before(index, first, words, positions))
         ):
-            sentences.append(Sentence(words[first:index], offsets=offsets[first:index]))
+            sentences.append(Sentence(words[first:index], offsets=positions[first:index]))
             first = index
     for sentence in sentences:
         detach_final_dot(sentence)
+        if not seen.is_original:
+            sentence.offsets = [seen.to_original(start, end) for start, end in sentence.offsets or []]
     return Document(sentences, text)
 
 
+def find_words(seen: str) -> Offsets:
+    """Find the words of a text that is already as a person sees it. A joiner within a word stays."""
+    words = word_pattern(with_addresses=MAY_HOLD_AN_ADDRESS.search(seen) is not None).finditer(seen)
+    if INVISIBLE.search(seen):
+        return [word.span() for word in words if not INVISIBLE.fullmatch(word[0])]
+    return [word.span() for word in words]
+
+
 @cache
-def word_pattern() -> re.Pattern[str]:
-    """Build the pattern whose successive matches are a text's words."""
+def word_pattern(with_addresses: bool) -> re.Pattern[str]:
+    """Build the pattern whose successive matches are a text's words. Looking for addresses makes it slower."""
     # `\w` leaves out combining marks, and with them the vowels of many scripts.
-    marks = "".join(chr(code) for code in range(0x300, 0x10000) if unicodedata.category(chr(code))[0] == "M")
-    joined = f"[{marks}\u00ad\u200c\u200d\U0001f3fb-\U0001f3ff]"
+    joined = f"[{combining_marks()}\u00ad\u200c\u200d\U0001f3fb-\U0001f3ff]"
     letter = rf"[^\W_{UNSPACED}]"
     run = rf"{letter}(?:{letter}|{joined}|(?<=\d)[.,](?=\d)){{0,{LONGEST_RUN}}}"
     # The dot of `Inc.` is a word of its own, so that a name may stop on either side of it.
     with_dot = "|".join(sorted(TITLES))
+    addresses = f"{URL}|{EMAIL}|" if with_addresses else ""
     return re.compile(
-        rf"(?:{with_dot}|Ph\.D)\.|(?:[A-Za-z]\.){{2,12}}(?![a-z])"  # Dr.  U.S.  b.i.d.
+        rf"{addresses}(?:{with_dot}|Ph\.D)\.|(?:[A-Za-z]\.){{2,12}}(?![a-z])"  # Dr.  U.S.  b.i.d.
         rf"|[OD]['’](?=[A-Z]){run}"  # O'Brien
         rf"|(?i:[cdjlmnst]|qu)['’](?={letter}{{2}})"  # l'Europe
         rf"|(?<={letter})['’][a-z]{{1,4}}(?!{letter})"  # Parkinson's
@@ -95,10 +88,20 @@ def word_pattern() -> re.Pattern[str]:
 
 
 def blank_invisible_words(text: str) -> str:
-    """Put spaces in place of whatever would be a word that shows nothing. A joiner within a word stays."""
-    if not INVISIBLE.search(text):
+    """Put spaces in place of the marks between words that a person does not see, such as those of emphasis.
+
+    Tags and the like stay, since a span that holds their letters is checked against its mention.
+    """
+    seen = as_seen(text)
+    if seen.is_original and not INVISIBLE.search(text):
         return text
-    return word_pattern().sub(lambda word: " " * len(word[0]) if INVISIBLE.fullmatch(word[0]) else word[0], text)
+    pieces = []
+    position = 0
+    for start, end in [*(seen.to_original(*word) for word in find_words(seen.text)), (len(text), len(text))]:
+        gap = text[position:start]
+        pieces += [gap if any(map(str.isalnum, gap)) else " " * len(gap), text[max(start, position) : end]]
+        position = end
+    return "".join(pieces)
 
 
 def last_before_closing_marks(words: list[str], first: int, end: int) -> int:
@@ -134,42 +137,6 @@ def sentence_ends_before(index: int, first: int, words: list[str], offsets: Offs
     return True
 
 
-def count_letters(word: str) -> int:
-    """Count a word's letters without their combining marks. A word that holds anything else has none."""
-    categories = [unicodedata.category(character)[0] for character in word]
-    return categories.count("L") if set(categories) <= {"L", "M"} else 0
-
-
-def follows_a_number(words: list[str], index: int) -> bool:
-    return index > 0 and words[index - 1][-1].isdigit()
-
-
-def is_initial(words: list[str], index: int) -> bool:
-    """Say whether the word at `index`, which a dot follows, is an initial in any script."""
-    word = words[index]
-    if SYLLABLE.match(word) or word in HINDI_VERBS or follows_a_number(words, index):
-        return False
-    if count_letters(word) == 1 or word in HINDI_LETTER_NAMES:
-        return True
-    # Other scripts without capitals spell a Latin initial in two letters. It shows by standing beside another.
-    if count_letters(word) != 2 or word.lower() != word.upper():
-        return False
-    neighbours = (other for other in (index - 2, index + 2) if other >= 0 and words[other + 1 : other + 2] == ["."])
-    return any(count_letters(words[other]) in (1, 2) for other in neighbours)
-
-
-def is_abbreviation(words: list[str], index: int) -> bool:
-    """Say whether the word at `index`, which a dot and another word follow, is an abbreviation in any letter case."""
-    word = words[index]
-    if word in ABBREVIATIONS:
-        return True
-    if word.casefold() in ANY_CASE:
-        return not follows_a_number(words, index)  # "24 hr." and "6 ft." are units
-    # An unknown word without vowels is one too, unless it is an acronym among ordinary words, as in "on CNN. Tom".
-    among_capitals = word.isupper() and len(words[index + 2]) > 1 and words[index + 2].isupper()
-    return NO_VOWELS.fullmatch(word) is not None and (word.istitle() or among_capitals)
-
-
 def detach_final_dot(sentence: Sentence) -> None:
     """Make a word of the dot that ends both an abbreviation and its sentence, so that a name may stop before it."""
     assert sentence.offsets is not None
@@ -179,28 +146,3 @@ def detach_final_dot(sentence: Sentence) -> None:
         start, end = sentence.offsets[last]
         sentence.words[last : last + 1] = [word[:-1], "."]
         sentence.offsets[last : last + 1] = [(start, end - 1), (end - 1, end)]
-
-
-def find_layout_breaks(text: str) -> set[int]:
-    """Find the lines that start something new: after a blank line, as a list item, or after a line that stops short.
-
-    Each is given as the offset of its first word. Other line breaks are taken for wrapping.
-    """
-    if "\n" not in text and "\r" not in text:
-        return set()
-    raw_lines = LINE.findall(text)
-    lines = [line.strip() for line in raw_lines]
-    starts = [0, *accumulate(map(len, raw_lines))]
-    breaks = set()
-    for number in range(1, len(lines)):
-        previous = lines[number - 1]
-        line = lines[number]
-        if not line:
-            continue
-        width = max(map(len, lines[max(number - 3, 0) : number + 3]))
-        next_word = 1 if UNSPACED_CHARACTER.match(line) else len(line.split(maxsplit=1)[0])
-        stopped_short = len(previous) + next_word < SHORT_LINE * width and not line[0].islower()
-        if not previous or LIST_MARKER.match(line) or stopped_short:
-            indent = len(raw_lines[number]) - len(raw_lines[number].lstrip())
-            breaks.add(starts[number] + indent)
-    return breaks

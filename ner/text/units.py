@@ -9,14 +9,14 @@ import unicodedata
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import lru_cache
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from ner.text.document import INVISIBLE, Document, Sentence
-from ner.text.projection import project_onto_words
-from ner.text.splitter import word_pattern
+from ner.text.projection import with_other_words
+from ner.text.splitter import find_words
+from ner.text.visible import as_seen
 
 Units = tuple[str, ...]  # keys of SCRIPTS, prefixes such as "al-" and suffixes such as "-ssa"; none for whole words
 
@@ -87,18 +87,18 @@ def split_words(document: Document, units: Sequence[str]) -> Document:
     if document.text is None or not units:
         return document
     # The cuts depend on the text alone, so words that are already divided stay as they are.
-    cuts = [word.start() + cut for word in whole_words(document) for cut in cuts_in(word[0], tuple(units))]
-    sentences = []
-    for sentence in document.sentences:
+    seen = as_seen(document.text)
+    cuts = [start + cut for start, end in find_words(seen.text) for cut in cuts_in(seen.text[start:end], tuple(units))]
+    cuts = [cut for cut in cuts if seen.ends[cut - 1] <= seen.starts[cut]]  # a ligature has no offset inside it
+
+    def divide(sentence: Sentence) -> list[tuple[int, int]]:
         offsets: list[tuple[int, int]] = []
         for start, end in sentence.offsets or []:
             inside = cuts[bisect_right(cuts, start) : bisect_left(cuts, end)]
             offsets += pairwise([start, *inside, end])
-        words = [document.text[start:end] for start, end in offsets]
-        sentences.append(Sentence(words, offsets=offsets, line=sentence.line))
-    divided = replace(document, sentences=sentences)
-    project_onto_words(divided)
-    return divided
+        return offsets
+
+    return with_other_words(document, seen, divide)
 
 
 def describe_units(units: Sequence[str]) -> str:
@@ -111,19 +111,19 @@ def describe_units(units: Sequence[str]) -> str:
     return f"words divided at {' and at '.join(parts)}" if parts else "whole words"
 
 
-def whole_words(document: Document) -> Iterator[re.Match[str]]:
-    return word_pattern().finditer(document.text or "")
-
-
 def gold_cuts(document: Document) -> Iterator[tuple[str, int, bool]]:
     """Yield each word that a gold span cuts, the position of the cut in it, and whether the span starts there."""
-    words = list(whole_words(document)) if document.entities else []
-    starts = [word.start() for word in words]
+    if not document.entities:
+        return
+    seen = as_seen(document.text or "")
+    words = find_words(seen.text)
     for span in document.entities:
-        for edge in (span.start, span.end):
-            index = bisect_left(starts, edge) - 1
-            if index >= 0 and edge < words[index].end():
-                yield words[index][0], edge - starts[index], edge == span.start
+        for offset in (span.start, span.end):
+            edge = seen.position_of(offset)
+            index = bisect_left(words, (edge, edge)) - 1
+            if index >= 0 and edge < words[index][1]:
+                start, end = words[index]
+                yield seen.text[start:end], edge - start, offset == span.start
 
 
 def unit_for(word: str, position: int, is_start: bool) -> str | None:

@@ -6,6 +6,7 @@ import re
 import shutil
 import tracemalloc
 import unicodedata
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -125,6 +126,35 @@ def test_long_inputs_lose_nothing(tagger):
     for place in range(40, 130):  # across the edges of the first windows
         text = "and " * place + "in of of" + " and" * (150 - place)
         assert found(tagger.predict(text)) == [(4 * place, "in of of")]
+
+
+def test_an_entity_in_markup_is_the_original_slice(tagger):
+    assert found(tagger.predict("<p><b>ｉｎ</b>&nbsp;o&#102; and th-\ne</p>")) == [
+        (6, "ｉｎ</b>&nbsp;o&#102;"),
+        (30, "th-\ne"),
+    ]
+
+
+def test_data_that_comes_as_words_is_read_in_plain_letters(tagger):
+    def ids(*words):
+        (example,) = tagger.examples([Document([Sentence(list(words))])])
+        assert example.sentences[0].words == list(words)
+        return example.windows[0].ids
+
+    assert ids("cafe\u0301", "ｔｈｅ", "ﬁrst", "fer\u00adry") == ids("café", "the", "first", "ferry")
+
+
+def test_only_text_without_punctuation_is_read_in_short_windows(tagger):
+    def window_sizes(words, context=0):
+        pretrained = SimpleNamespace(subwords=tagger.pretrained.subwords, max_length=512)
+        (example,) = make_examples([Document([Sentence(words)])], [], pretrained, context, False)
+        assert sum(len(window.label_positions) for window in example.windows) == len(words)
+        return {len(window.ids) - 2 for window in example.windows}
+
+    assert window_sizes(["the"] * 300) == {40}
+    assert window_sizes(["the"] * 300, context=202) == {200}
+    assert window_sizes(["the"] * 50) == {50}
+    assert min(window_sizes((["the"] * 19 + [","]) * 5)) >= 100
 
 
 def test_empty_inputs(tagger):

@@ -1,6 +1,7 @@
 """Raw text to sentences and words."""
 
 import random
+import textwrap
 
 import pytest
 
@@ -8,6 +9,10 @@ import ner
 from ner.text.compounds import join_compounds, keeps_compounds
 from ner.text.document import INVISIBLE
 from ner.text.splitter import split_text
+
+
+def sentences_of(text):
+    return " | ".join(" ".join(sentence.words) for sentence in split_text(text).sentences)
 
 
 @pytest.mark.parametrize(
@@ -47,16 +52,78 @@ from ner.text.splitter import split_text
         ("他在北京。「好！」用GPU了", "他 在 北 京 。 | 「 好 ！ 」 | 用 GPU 了"),
         ("ที่นี่", "ที่ นี่"),
         ("दिल्ली में है। हाँ", "दिल्ली में है । | हाँ"),
-        ("cafe\u0301 🙂Quito", "cafe\u0301 🙂 Quito"),
+        ("cafe\u0301 🙂Quito", "café 🙂 Quito"),
     ],
 )
 def test_examples(text, expected):
-    assert " | ".join(" ".join(sentence.words) for sentence in split_text(text).sentences) == expected
+    assert sentences_of(text) == expected
+
+
+@pytest.mark.parametrize(
+    "text, expected",
+    [
+        ("Tom Reed\tMaria Fernandez\nAda Berg\t\tOslo", "Tom Reed | Maria Fernandez | Ada Berg | Oslo"),
+        ("Tom Reed\nMaria Fernandez", "Tom Reed | Maria Fernandez"),
+        ("Tom Reed\rAda Berg\rJan van Dijk\rAcme Inc.", "Tom Reed | Ada Berg | Jan van Dijk | Acme Inc ."),
+        (
+            "Best regards,\nTom Reed\nSenior engineer\nAcme Corp\ntom@acme.com\ntel: 5",
+            "Best regards , | Tom Reed | Senior engineer | Acme Corp | tom@acme.com | tel : 5",
+        ),
+        ("aspirin\nfolic acid\nibuprofen", "aspirin | folic acid | ibuprofen"),
+        ("张三\n李四", "张 三 | 李 四"),
+        ("From: Tom Reed and all his friends\nTo: Maria", "From : Tom Reed and all his friends | To : Maria"),
+        ("Tom Reed<br>Ada Berg said so", "Tom Reed | Ada Berg said so"),
+        ("<tr><td>Tom Reed</td><td>Ada Berg</td></tr>", "Tom Reed | Ada Berg"),
+        ("<a href=/a>Tom Reed</a><a href=/b>Ada Berg</a>", "Tom Reed | Ada Berg"),
+        ("<div><pre>Tom Reed\nAda Berg</pre></div>", "Tom Reed | Ada Berg"),
+        ("## All about Tom Reed\nAda Berg wrote this", "All about Tom Reed | Ada Berg wrote this"),
+    ],
+)
+def test_cells_and_short_lines_end_a_name(text, expected):
+    assert sentences_of(text) == expected
+
+
+@pytest.mark.parametrize("width", [24, 30, 40, 72])
+def test_wrapped_prose_is_one_sentence(width):
+    prose = (
+        "On Monday the United Nations Deputy Secretary General Maria Fernandez Lund met Prime Minister Thomas Reed "
+        "and Foreign Minister Ada Berg in New York to discuss the North Atlantic Fisheries Agreement ."
+    )
+    assert sentences_of(textwrap.fill(prose, width)) == prose
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "We met Maria\nLund in Oslo",
+        "Yesterday we met Maria\nFernandez and Thomas\nReed in Oslo .",
+        "The firm hired Maria\n\tLund in the spring .",
+    ],
+)
+def test_a_name_may_cross_a_short_line(text):
+    assert sentences_of(text) == " ".join(text.split())
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "https://example.com/a_b/_c_?d=1&e=Oslo#f",
+        "www.example.co.uk",
+        "example.org/Maria-Lund",
+        "http://example.org/wiki/Oslo_(city)",
+        "maria.lund+news@mail.example.no",
+        "O'Brien@example.ie",
+    ],
+)
+@pytest.mark.parametrize("before, after", ["  ", " .", "()", "<>", "见。"])
+def test_an_address_is_one_word(address, before, after):
+    (sentence,) = split_text(before + address + after).sentences
+    assert sentence.words == f"{before} {address} {after}".split()
 
 
 def test_only_what_shows_nothing_is_left_out():
     chance = random.Random(0)
-    pieces = [*"aZ9.!?'\"()-_ \n\r\t\u00a0\u200b\u0301\u2028北。ก🙂\0", "Dr.", "U.S.", "l'", "\n\n", "x" * 300]
+    pieces = [*"aZ9.!?'\"() \n\r\t\u00a0\u200e\u0333\u2028北。ก🙂\0", " - ", "Dr.", "U.S.", "l'", "\n\n", "x" * 300]
     for _ in range(500):
         text = "".join(chance.choices(pieces, k=chance.randint(0, 40)))
         sentences = split_text(text).sentences

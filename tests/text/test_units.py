@@ -103,7 +103,9 @@ def test_held_out_entities_come_within_reach(script, form):
         assert words_of([split_words(split_text(before.text), units)]) == words_of([after])  # gold plays no part
         for whole, sentence in zip(before.sentences, after.sentences, strict=True):
             assert "".join(sentence.words) == "".join(whole.words)
-            assert sentence.words == [after.text[start:end] for start, end in sentence.offsets]
+            assert sentence.words == [
+                unicodedata.normalize("NFC", after.text[start:end]) for start, end in sentence.offsets
+            ]
             assert not any(unicodedata.category(word[0])[0] == "M" for word in sentence.words)
 
 
@@ -116,9 +118,9 @@ def test_where_words_are_divided():
 
 def test_a_letter_keeps_its_marks():
     syllables = [unicodedata.normalize("NFD", syllable) for syllable in "서울은"]
-    assert pieces("".join(syllables), "hangul") == syllables
+    assert pieces("".join(syllables), "hangul") == list("서울은")
     assert pieces("서\u200d울\u302e은", "hangul") == ["서\u200d", "울\u302e", "은"]
-    assert pieces("e\u0301cole", "e-") == ["e\u0301cole"]
+    assert pieces("e\u0301cole", "e-") == ["école"]
 
 
 def test_other_affixes_are_learnt():
