@@ -34,13 +34,15 @@ def written(
     entities = []
     for sentence in document.sentences:
         offsets = []
-        for index, word in enumerate(sentence.words):
+        previous = ""
+        for word in sentence.words:
             before, spelt, after = spell(word)
-            if spelt and index and not NO_SPACE_BEFORE.fullmatch(word) and sentence.words[index - 1] != "(":
+            if spelt and previous not in ("", "(") and not NO_SPACE_BEFORE.fullmatch(word):
                 text += space()
             text += before
             offsets.append((len(text), len(text) + len(spelt)))
             text += spelt + after
+            previous = spelt or previous
         entities += [Span(offsets[start][0], offsets[stop - 1][1], label) for start, stop, label in sentence.spans]
         text += end
     return text, entities

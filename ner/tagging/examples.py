@@ -59,10 +59,8 @@ def make_examples(
         for run in pack_neighbours(sizes, context):
             together = sentences[run.start : run.stop]
             word_ids = [ids[word] for sentence in together for word in sentence.words]
-            length = windowing.max_length
-            if words_at_once := _words_at_once(together[0].words):
-                subwords_at_once = words_at_once * sizes[run.start] // len(together[0].words)
-                length = min(length, max(subwords_at_once + NUM_SPECIAL_TOKENS, context))
+            room = _room_for(together[0], sizes[run.start], windowing.max_length - NUM_SPECIAL_TOKENS)
+            length = min(max(room + NUM_SPECIAL_TOKENS, context), windowing.max_length)
             windows = cut_windows(word_ids, windowing.subwords, length, all_subwords)
             gold = [
                 Gold(len(sentence.words), [span for span in sentence.spans if span.label in types], document.annotated)
@@ -73,17 +71,18 @@ def make_examples(
     return examples
 
 
-def _words_at_once(words: list[str]) -> int | None:
-    """Returns how many words a window should hold if these run on without punctuation, and otherwise None."""
+def _room_for(sentence: Sentence, size: int, room: int) -> int:
+    """Returns how many of a sentence's `size` subwords are read at once: `room`, or fewer if it lacks punctuation."""
+    words = sentence.words
     if len(words) <= LONGEST_CLAUSE:
-        return None
+        return room
     is_unspaced = 2 * len(UNSPACED_CHARACTER.findall("".join(words))) > len(words)
-    scale = CHARACTERS_PER_WORD if is_unspaced else 1
+    length = len(words) // CHARACTERS_PER_WORD if is_unspaced else len(words)
     for marks, longest in ((CLAUSE_MARKS, LONGEST_CLAUSE), (FINAL_MARKS, LONGEST_SENTENCE)):
         stretches = 1 + sum(word[-1:] in marks for word in words[:-1])
-        if len(words) > stretches * longest * scale:
-            return WINDOW_WORDS * scale
-    return None
+        if length > stretches * longest:
+            return min(room, WINDOW_WORDS * size // length)
+    return room
 
 
 def _in_subwords(example: Example, ids: SubwordIds) -> Example:
@@ -123,6 +122,7 @@ def _parts(sentence: Sentence, ids: SubwordIds, room: int) -> Iterator[Sentence]
     if subwords_before[-1] <= room:
         yield sentence
         return
+    room = _room_for(sentence, subwords_before[-1], room)
     inside_entities = {word for span in sentence.spans for word in range(span.start + 1, span.end)}
     boundaries = [word for word in range(1, len(subwords_before)) if word not in inside_entities]
     cuts = [0]

@@ -117,5 +117,5 @@ def fill_a_column(lines: list[Line]) -> bool:
     """Say whether several lines each end just where the next word would not have fitted."""
     width = max(len(line.text) for line in lines)
     are_full = all(len(line.text) + following.first_word_width >= width for line, following in pairwise(lines))
-    is_prose = lines[-1].ends_a_sentence and any(line.continues for line in lines)
+    is_prose = lines[-1].ends_a_sentence and not all(line.is_name for line in lines[:-1])
     return len(lines) > NEIGHBOURS and are_full and (width >= NARROWEST_COLUMN or is_prose)
