@@ -22,6 +22,7 @@ NEIGHBOURS = 3  # lines on each side that are looked at
 STOPS_SHORT = 0.7  # of the width of its neighbours
 NARROWEST_COLUMN = 28  # characters; narrower lines are often equally long by chance
 MOST_WORDS_IN_AN_ENTRY = 6
+MOST_WORDS_IN_A_NAME = 4
 MOST_WORDS_IN_A_TERM = 3
 
 
@@ -108,14 +109,22 @@ def is_run_of_short_lines(above: list[Line], below: list[Line]) -> bool:
         return False
     lines = above + below
     is_open_run = len(lines) > 2 and not any(line.ends_a_sentence for line in below)
+    are_names = all(line.is_name for line in pair)
     if any(line.continues for line in lines):
-        return is_open_run and all(line.size <= MOST_WORDS_IN_A_TERM and not line.ends_a_sentence for line in lines)
-    return (is_open_run or all(line.is_name for line in pair)) and not fill_a_column(lines)
+        are_terms = all(line.size <= MOST_WORDS_IN_A_TERM and not line.ends_a_sentence for line in lines)
+        return (is_open_run and are_terms) or (are_names and not below[0].continues and not are_full(lines))
+    return (is_open_run or are_names) and not fill_a_column(lines)
 
 
 def fill_a_column(lines: list[Line]) -> bool:
-    """Say whether several lines each end just where the next word would not have fitted."""
+    """Say whether lines were evidently wrapped: they are several, all full, and wide or the end of a sentence."""
+    if len(lines) <= NEIGHBOURS or all(line.is_name and line.size <= MOST_WORDS_IN_A_NAME for line in lines[:-1]):
+        return False
+    is_wide = any(len(line.text) >= NARROWEST_COLUMN for line in lines)
+    return (is_wide or lines[-1].ends_a_sentence) and are_full(lines)
+
+
+def are_full(lines: list[Line]) -> bool:
+    """Say whether each line ends just where the next word would not have fitted."""
     width = max(len(line.text) for line in lines)
-    are_full = all(len(line.text) + following.first_word_width >= width for line, following in pairwise(lines))
-    is_prose = lines[-1].ends_a_sentence and not all(line.is_name for line in lines[:-1])
-    return len(lines) > NEIGHBOURS and are_full and (width >= NARROWEST_COLUMN or is_prose)
+    return all(len(line.text) + following.first_word_width >= width for line, following in pairwise(lines))

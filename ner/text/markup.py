@@ -8,22 +8,21 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from html.entities import html5
+from typing import NamedTuple
 
 from ner.text.edits import Edit
 
 BREAK = "\n\n"
 
-# A bare word is no attribute unless HTML knows it, so `a<b and c>d` holds no tag.
-FLAG = (
-    r"\w+-[\w-]+|allowfullscreen|alt|async|autofocus|autoplay|checked|controls|crossorigin|defer|disabled|download"
-    r"|hidden|itemscope|loop|multiple|muted|nomodule|noshade|novalidate|nowrap|open|readonly|required|scoped|selected"
-)
-ATTRIBUTE = rf"""[\w:@.-]+\s*=\s*(?:"[^"]*"|'[^']*'|[^\s"'<>]+)|(?:{FLAG})(?=[\s/>])"""
 TAG = re.compile(
-    rf"<(?<!`<)(?:(?P<slash>/?)(?P<name>[a-z][a-z0-9:_-]*)(?>\s+(?:{ATTRIBUTE}))*\s*/?>"
+    r"<(?<!`<)(?:(?P<slash>/?)(?P<name>[a-z][a-z0-9:_-]*)"
+    r"""(?P<attributes>(?>(?:\s+|(?<="))[\w:@.-]+(?:\s*=\s*(?:"[^"]*"|'[^']*'|[^\s"'<>]+))?)*)\s*/?>"""
     r"|(?P<comment>!--)|(?:!doctype|\?xml)\s[^<>]*>)",
     re.IGNORECASE,
 )
+QUOTED_VALUE = re.compile(r"""=\s*["']""")
+# Unless a tag has a quoted value, each of its attributes must look like one. So `a<b and c>d` holds no tag.
+EVIDENT_ATTRIBUTE = re.compile("[=-]|^(?:async|checked|controls|defer|disabled|hidden|nowrap|open|required|selected)$")
 INLINE = re.compile(
     "a|abbr|b|bdi|bdo|big|cite|code|del|dfn|em|font|i|ins|kbd|mark|nobr|q|samp|small|span|strike|strong|sub|sup|time"
     "|tt|u|var|wbr"
@@ -48,40 +47,49 @@ HEADING = re.compile(r"^(#{1,6} +)[^\sa-z][^\n]*(\n|$)", re.MULTILINE)
 TARGET = r"""\((?=[\w./#])(?=[^\s()]*[./#:])(?:[^\s()]|\([^\s()]*\))+(?: "[^"\n]*")?\)"""
 LINK = re.compile(rf"!?\[(?P<label>(?:[^\[\]]|\[[^\[\]]*\])*)\](?:{TARGET}|\[(?P<reference>[^\[\]]+)\])")
 REFERENCE = re.compile(r"^ {0,3}\[([^\[\]]+)\]: ", re.MULTILINE)
-EMPHASIS = re.compile(r"(?P<marks>\*+|_+|~~+|`+)|(?P<blank_line>\n[ \t\r]*\n)|://[^\s*`]+")
+EMPHASIS = re.compile(r"(?P<marks>\*+|_+|~~+|`+)|(?P<blank_line>\n[ \t\r]*\n)|://[^\s*`]+|\\.")
 MOST_EMPHASIS_MARKS = 3
 
 
-def find_tags(text: str) -> list[tuple[str, re.Match[str], int]]:
-    """List what has the form of a tag: its name, its match, and its end. That of a script or comment is after it."""
+class Tag(NamedTuple):
+    name: str  # in lower case; "!--" for a comment, and empty for a declaration
+    match: re.Match[str]
+    end: int  # for a script, a style or a comment, that of all that it hides
+
+
+def find_tags(text: str) -> list[Tag]:
+    """List all that has the form of a tag, outside scripts and comments."""
     tags = []
     hidden_until = dict(HIDDEN_UNTIL)
     position = 0
     while tag := TAG.search(text, position):
         name = (tag["name"] or tag["comment"] or "").lower()
         position = tag.end()
+        attributes = tag["attributes"] or ""
+        if not (QUOTED_VALUE.search(attributes) or all(map(EVIDENT_ATTRIBUTE.search, attributes.split()))):
+            continue
         if name in hidden_until and not tag["slash"]:
             if closer := hidden_until[name].search(text, position):
                 position = closer.end()
             else:
                 del hidden_until[name]  # another search would fail too, and take as long
         if not tag["comment"] or position > tag.end():
-            tags.append((name, tag, position))
+            tags.append(Tag(name, tag, position))
     return tags
 
 
-def html_tags(text: str) -> list[tuple[str, re.Match[str], int]]:
+def html_tags(text: str) -> list[Tag]:
     """List the tags that are markup. `List<String>` and `press <b>` have none, as nothing there shows HTML."""
     tags = find_tags(text)
-    opened = {name for name, tag, _ in tags if not tag["slash"]}
-    paired = {name for name, tag, _ in tags if tag["slash"]} & opened
+    last_closed = {name: end for name, tag, end in tags if tag["slash"]}
+    paired = {name for name, tag, end in tags if not tag["slash"] and end < last_closed.get(name, 0)}
     markup = []
     is_html = False
     for name, tag, end in tags:
         is_known = any(kind.fullmatch(name) for kind in (INLINE, BLOCK, EMPTY))
         is_certain = not name or end > tag.end() or name in paired or UNMISTAKABLE.fullmatch(name) or '="' in tag[0]
         if is_certain or is_known:
-            markup.append((name, tag, end))
+            markup.append(Tag(name, tag, end))
             is_html = is_html or bool(is_certain or tag["slash"] or "=" in tag[0])
     return markup if is_html else []
 

@@ -6,11 +6,13 @@ The words are those that a person sees, so a word may differ from the characters
 import re
 from functools import cache
 
-from ner.text.abbreviations import REFERENCES, TITLES, is_abbreviation, is_initial, word_set
+from ner.text.abbreviations import ABBREVIATIONS, REFERENCES, TITLES, is_abbreviation, is_initial, word_set
 from ner.text.document import INVISIBLE, Document, Sentence
 from ner.text.layout import find_layout_breaks
-from ner.text.letters import UNSPACED, combining_marks
+from ner.text.letters import UNSPACED, UNSPACED_CHARACTER, combining_marks
 from ner.text.visible import as_seen, as_shown, with_whole_words
+
+__all__ = ["ABBREVIATIONS", "UNSPACED", "UNSPACED_CHARACTER", "blank_invisible_words", "find_words", "split_text"]
 
 Offsets = list[tuple[int, int]]
 

@@ -26,6 +26,7 @@ FOOTNOTE_MARK = re.compile(
 )
 # These take an exponent. So does any single letter, and any two that start in lower case.
 RAISED_TO_A_POWER = re.compile(r".|[a-zµμ].|Km|KM|chi|cos|sin|tan|log|sec|min|mol|inch|feet|(?:mile|\w*met(?:er|re))s?")
+YEAR = re.compile(r"(?:1[5-9]|20)[0-9]{2}")
 CLOSING_PUNCTUATION = ".,;:!?\"'”’»"
 
 LINE_END_HYPHEN = re.compile(r"([-\u2010\u00ad])(?<=\w.)[ \t]*(?:\r\n?|\n)[ \t]*(?=(\w{1,40}))")
@@ -81,7 +82,7 @@ def footnote_edits(text: str) -> Iterator[Edit]:
         if mark["markdown"]:
             is_footnote = not text[start - 1].isspace()
         elif not word.isalpha():
-            is_footnote = text[start - 1] in CLOSING_PUNCTUATION
+            is_footnote = text[start - 1] in CLOSING_PUNCTUATION or YEAR.fullmatch(word) is not None
         elif mark["raised"]:
             is_footnote = not RAISED_TO_A_POWER.fullmatch(word)
         else:

@@ -70,6 +70,8 @@ def test_examples(text, expected):
             "Best regards , | Tom Reed | Senior engineer | Acme Corp | tom@acme.com | tel : 5",
         ),
         ("aspirin\nfolic acid\nibuprofen", "aspirin | folic acid | ibuprofen"),
+        ("Tom Reed\nAda Berg Lund\nBo Li\nof Acme", "Tom Reed | Ada Berg Lund | Bo Li of Acme"),
+        ("Christopher Alexander Thompson\n" * 4, " | ".join(["Christopher Alexander Thompson"] * 4)),
         ("张三\n李四", "张 三 | 李 四"),
         ("From: Tom Reed and all his friends\nTo: Maria", "From : Tom Reed and all his friends | To : Maria"),
         ("Tom Reed<br>Ada Berg said so", "Tom Reed | Ada Berg said so"),

@@ -34,6 +34,7 @@ def slices(document):
         ("<!DOCTYPE html><style>p {}</style><p>Ada\n\t  Berg<script>'<script><p>Tom'</script></p>", "Ada Berg"),
         ("<!-- <p>Tom</p> --><name>Ada</name><o:p></o:p>Berg", "Ada Berg"),
         ("New&nbsp;York, O&#39;Brien, AT&amp;T, Nestl&eacute;&#x2e;", "New York, O'Brien, AT&T, Nestlé."),
+        ('<video playsinline src="a"title="b">Ada</video> in 1990¹', "Ada in 1990"),
         ("&lt;5 mg", "<5 mg"),
         ("**Maria** _Lund_ of ***Acme** Corp* ~~in~~ `Oslo`, **北京**是", "Maria Lund of Acme Corp in Oslo, 北京是"),
         ('[Maria Lund](https://example.org/a_(b) "Her page") [![Acme](a.png)](/acme)', "Maria Lund Acme"),
@@ -74,6 +75,7 @@ def test_a_text_gives_what_its_plain_form_gives(text, plain):
         "snake_case_name, _private, 2*3*4, 5 * 3 * 2, HLA-B*27, *P<0.05, **P<0.01, ____",
         "argv[1], a[i][j], [Ca2+](i), [3H](+/-), calix[4]arene, see [1]",
         "你好，（世界）！",
+        "</s> <s> \\*a\\*",
         "#1 and # of cases",
     ],
 )
