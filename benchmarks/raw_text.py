@@ -3,6 +3,7 @@
     python -m benchmarks.raw_text RUN conll2003/test.txt
 
 Data that comes as words is written out in each form. Data that has a text of its own is scored on that text.
+The form `windows` is the yardstick for `unpunctuated`: the same text, cut here into overlapping windows of 40 words.
 """
 
 import argparse
@@ -11,12 +12,15 @@ import random
 import re
 import textwrap
 from collections.abc import Callable
+from itertools import pairwise
 
 import ner
 from ner.scoring.strict import micro_f1
+from ner.tagging.predictor import Predictor
 from ner.text.document import Document, Span
 
 WIDTH = 72
+WINDOW = 40  # words, of which neighbouring windows share half
 NO_SPACE_BEFORE = re.compile(r"[.,;:!?)%]|'s|n't")
 PAGE = "<!DOCTYPE html>\n<html><head><style>p { font-family: Georgia }</style></head>\n<body>\n<!-- By Ada Berg -->\n"
 INLINE_TAGS = (("<b>", "</b>"), ("<em>", "</em>"), ('<a href="https://example.com/?a=1&amp;b=2">', "</a>"))
@@ -59,10 +63,12 @@ def running(document: Document) -> Labelled:
 
 
 def wrapped(labelled: Labelled) -> Labelled:
-    """Breaks the lines at spaces, which keeps every offset."""
+    """Breaks the lines at spaces and after hyphens."""
     text, entities = labelled
-    lines = [textwrap.fill(line, WIDTH, break_long_words=False, break_on_hyphens=False) for line in text.split("\n")]
-    return "\n".join(lines), entities
+    filled = "\n".join(textwrap.fill(line, WIDTH, break_long_words=False) for line in text.split("\n"))
+    before, after = ([found.start() for found in re.finditer(r"\S", each)] for each in (text, filled))
+    moved = dict(zip(before, after, strict=True))
+    return filled, [Span(moved[start], moved[end - 1] + 1, label) for start, end, label in entities]
 
 
 def as_html(document: Document) -> Labelled:
@@ -95,7 +101,27 @@ FORMS: dict[str, Callable[[Document], Labelled]] = {
     "running": running,
     "running-wrapped": lambda document: wrapped(running(document)),
     "unpunctuated": unpunctuated,
+    "windows": unpunctuated,
 }
+
+
+def find(tagger: Predictor, texts: list[str]) -> list[list[Span]]:
+    records = tagger.predict(texts)
+    return [[Span(each["start"], each["end"], each["label"]) for each in record["entities"]] for record in records]
+
+
+def find_in_windows(tagger: Predictor, text: str) -> list[Span]:
+    """Takes each entity from the window in whose middle half it starts."""
+    starts = [word.start() for word in re.finditer(r"\S+", text)]
+    firsts = range(0, max(len(starts) - WINDOW // 2, 1), WINDOW // 2)
+    starts += [len(text)] * WINDOW
+    edges = [0, *(starts[first + WINDOW // 4] for first in firsts[1:]), len(text)]
+    found = find(tagger, [text[starts[first] : starts[first + WINDOW]] for first in firsts])
+    entities = []
+    for first, spans, (left, right) in zip(firsts, found, pairwise(edges), strict=True):
+        in_text = [Span(start + starts[first], end + starts[first], label) for start, end, label in spans]
+        entities += [span for span in in_text if left <= span.start < right]
+    return entities
 
 
 def main() -> None:
@@ -113,8 +139,8 @@ def main() -> None:
     else:
         forms = {"as given": [(document.text or "", document.entities) for document in documents]}
     for name, labelled in forms.items():
-        records = tagger.predict([text for text, _ in labelled])
-        found = [[Span(each["start"], each["end"], each["label"]) for each in record["entities"]] for record in records]
+        texts = [text for text, _ in labelled]
+        found = [find_in_windows(tagger, text) for text in texts] if name == "windows" else find(tagger, texts)
         gold = [entities for _, entities in labelled]
         if len(tagger.types) == 1:  # NCBI's abstracts have four kinds of disease, and its sentences only one
             gold = [[span._replace(label=tagger.types[0]) for span in entities] for entities in gold]

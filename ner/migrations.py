@@ -18,9 +18,9 @@ from ner.data.source import Corpus, Source
 from ner.messages import UserError
 from ner.scoring.predictions import gold_of
 from ner.storage import read_json
+from ner.text.abbreviations import ABBREVIATIONS
 from ner.text.document import Document, by_sentence
 from ner.text.projection import project_onto_words
-from ner.text.splitter import ABBREVIATIONS
 
 Json = dict[str, Any]
 

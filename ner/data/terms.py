@@ -17,7 +17,7 @@ from ner.data.formats.delimited import DELIMITERS, parse_rows
 from ner.data.formats.json_records import parse_values
 from ner.data.source import Corpus
 from ner.text.document import INVISIBLE, Document, Span, without_overlaps
-from ner.text.splitter import UNSPACED
+from ner.text.letters import UNSPACED
 from ner.text.tags import usual_spellings
 
 # Terms and text are compared in pieces that no tokeniser divides, so "5-FU" matches "5 - FU" too.

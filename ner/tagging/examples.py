@@ -79,7 +79,7 @@ def _room_for(sentence: Sentence, size: int, room: int) -> int:
     is_unspaced = 2 * len(UNSPACED_CHARACTER.findall("".join(words))) > len(words)
     length = len(words) // CHARACTERS_PER_WORD if is_unspaced else len(words)
     for marks, longest in ((CLAUSE_MARKS, LONGEST_CLAUSE), (FINAL_MARKS, LONGEST_SENTENCE)):
-        stretches = 1 + sum(word[-1:] in marks for word in words[:-1])
+        stretches = 1 + sum(word in marks for word in words[:-1])
         if length > stretches * longest:
             return min(room, WINDOW_WORDS * size // length)
     return room

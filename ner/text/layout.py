@@ -12,7 +12,7 @@ from ner.text.letters import CHARACTERS_PER_WORD, UNSPACED_CHARACTER
 
 LIST_MARKER = re.compile(r"[-*•·▪‣◦–—#]+\s|\(?(?:\d{1,3}|[a-zA-Z]|[ivx]{1,4})[.)]\s")
 FIELD_NAME = re.compile(r"[A-Z][\w-]*:\s")  # as in an e-mail's header
-CELL_GAP = re.compile(r"\t\s*")
+CELL_GAP = re.compile(r"\t\s*|    \s*")
 BROKEN_WORD = re.compile(r"\w[-\u2010]")
 NO_PROSE = re.compile(r"@|www\.|:")  # in the first word of a line, such as tom@example.com or tel:
 FINAL_MARKS = tuple(".!?。！？।؟")
@@ -58,7 +58,7 @@ def find_layout_breaks(shown: EditedText) -> set[int]:
     """Find the words that start a paragraph, a cell or a line that stands alone, as offsets in the original."""
     if shown.text.isprintable():  # so it has no tab or line break
         return set()
-    text = INVISIBLE.sub(lambda found: " " * len(found[0]), shown.text)
+    text = INVISIBLE.sub(lambda found: "\u00a0" * len(found[0]), shown.text)  # a space that parts no cells
     lines = []
     breaks = set()
     raw_lines = text.splitlines(keepends=True)
@@ -96,7 +96,7 @@ def line_breaks(lines: list[Line]) -> Iterator[int]:
 def starts_anew(previous: Line, line: Line, width: int) -> bool:
     """Say whether a line is a list item, a row or a field, or follows one that stops well short of the `width`."""
     are_fields = FIELD_NAME.match(previous.text) and FIELD_NAME.match(line.text)
-    if LIST_MARKER.match(line.text) or "\t" in line.text or are_fields:
+    if LIST_MARKER.match(line.text) or CELL_GAP.search(line.text) or are_fields:
         return True
     stops_short = previous.source_width + line.first_word_width < STOPS_SHORT * width
     return stops_short and not line.continues

@@ -5,68 +5,42 @@ NFKC is not applied to all of a text, since it would turn `m²` into `m2`, and C
 
 import re
 import unicodedata
-from collections.abc import Iterator
-from functools import cache
 
-from ner.text.edits import Edit, EditedText
+from ner.text.edits import EditedText
 
 # Scripts without spaces get a word for each character: Thai and Lao, Myanmar, Khmer, kana, Han.
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u3007\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\uff66-\uff9f"
 UNSPACED += "\U00020000-\U000323af"
 UNSPACED_CHARACTER = re.compile(f"[{UNSPACED}]")
 CHARACTERS_PER_WORD = 2  # in those scripts, roughly
+MARKS = "".join(chr(code) for code in range(0x300, 0x10000) if unicodedata.category(chr(code))[0] == "M")
 
-# Latin ligatures, Arabic's positional forms, half-width kana, and the bold and italic letters of mathematics.
-STYLED = "\ufb00-\ufb06\ufb50-\ufbb1\ufbd3-\ufbff\ufe80-\ufefc\uff66-\uff9f\U0001d400-\U0001d7ff"
-UNSEEN = "\u00ad\u200b\u2060\ufeff"  # the soft hyphen, and three spaces without width
-VARIANT = re.compile(f"(?P<wide>[\uff01-\uff5e]+)|[{STYLED}]|(?P<unseen>[{UNSEEN}]+)")
-MOST_MARKS = 30  # on one letter; normalising a longer run at once would take quadratic time
+# Full-width letters and digits, ligatures, Arabic's positional forms, half-width kana, and bold or italic letters.
+STYLED_LETTER = re.compile(
+    "[０-９Ａ-Ｚａ-ｚ\ufb00-\ufb06\ufb50-\ufbb1\ufbd3-\ufbff\ufe80-\ufefc\uff66-\uff9f\U0001d400-\U0001d7ff]"
+)
+FULL_WIDTH = re.compile("[！-～]+")
+UNSEEN = "[\u00ad\u200b\u2060\ufeff]"  # the soft hyphen, and three spaces without width
+UNSEEN_IN_A_WORD = re.compile(rf"({UNSEEN}(?<=\w.){UNSEEN}*)(?=\w)")
+# A letter with its marks or Hangul's jamo. Normalising a run of any length would take quadratic time.
+MAY_COMPOSE = re.compile(rf"\S?[{MARKS}\u1160-\u11ff]{{1,30}}|[^\x00-\u02ff]")
 
 
 def plain_letters(text: EditedText) -> EditedText:
-    if text.text.isascii():
+    text = text.sub(STYLED_LETTER, usual_form).without(UNSEEN_IN_A_WORD)
+    if unicodedata.is_normalized("NFC", text.text):
         return text
-    text = text.edited(variant_edits(text.text))
-    return text.edited(accent_edits(text.text))
+    return text.sub(MAY_COMPOSE, lambda letter: unicodedata.normalize("NFC", letter[0]))
+
+
+def plain_punctuation(text: EditedText) -> EditedText:
+    """Narrow full-width punctuation, unless the text is in a script that is usually written with it."""
+    return text if UNSPACED_CHARACTER.search(text.text) else text.sub(FULL_WIDTH, usual_form)
 
 
 def plain_word(word: str) -> str:
     return word if word.isascii() else plain_letters(EditedText.of(word)).text
 
 
-@cache
-def combining_marks() -> str:
-    return "".join(chr(code) for code in range(0x300, 0x10000) if unicodedata.category(chr(code))[0] == "M")
-
-
-def variant_edits(text: str) -> Iterator[Edit]:
-    """Yield the edits that give styled letters their usual form, and that close up a word around what shows nothing."""
-    for found in VARIANT.finditer(text):
-        start, end = found.span()
-        before = text[start - 1 : start]
-        after = text[end : end + 1]
-        if found["unseen"]:
-            if before.isalnum() and after.isalnum():
-                yield Edit(start, end)
-            continue
-        # Full-width punctuation is ordinary in Chinese and Japanese. It changes only along with a Latin word.
-        is_latin = any(map(str.isalnum, found[0])) and not UNSPACED_CHARACTER.search(before + after)
-        for position, character in enumerate(found[0], start):
-            if character.isalnum() or is_latin:
-                yield Edit(position, position + 1, unicodedata.normalize("NFKC", character))
-
-
-def accent_edits(text: str) -> Iterator[Edit]:
-    """Yield the edits that put a text into NFC, a letter at a time."""
-    if unicodedata.is_normalized("NFC", text):
-        return
-    for letter in letter_pattern().finditer(text):
-        composed = unicodedata.normalize("NFC", letter[0])
-        if composed != letter[0]:
-            yield Edit(*letter.span(), composed)
-
-
-@cache
-def letter_pattern() -> re.Pattern[str]:
-    """Build the pattern of what NFC may change: a letter with marks or Hangul's jamo, or one beyond Latin."""
-    return re.compile(rf"\S?[{combining_marks()}\u1160-\u11ff]{{1,{MOST_MARKS}}}|[^\x00-\u02ff]")
+def usual_form(found: re.Match[str]) -> str:
+    return unicodedata.normalize("NFKC", found[0])

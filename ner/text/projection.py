@@ -20,11 +20,11 @@ def with_other_words(
     for sentence in document.sentences:
         if not seen.is_original:
             positions = [(seen.position_of(start), seen.position_of(end)) for start, end in sentence.offsets or []]
-            sentence = replace(sentence, offsets=positions)
+            positions = [(start, end) for start, end in positions if start < end]  # an older run's words may be markup
+            sentence = Sentence([seen.text[start:end] for start, end in positions], [], positions, line=sentence.line)
         positions = divide(sentence)
         words = [seen.text[start:end] for start, end in positions]
-        offsets = positions if seen.is_original else [seen.to_original(start, end) for start, end in positions]
-        sentences.append(Sentence(words, offsets=offsets, line=sentence.line))
+        sentences.append(Sentence(words, offsets=seen.to_original(positions), line=sentence.line))
     divided = replace(document, sentences=sentences)
     project_onto_words(divided)
     return divided

@@ -6,13 +6,11 @@ The words are those that a person sees, so a word may differ from the characters
 import re
 from functools import cache
 
-from ner.text.abbreviations import ABBREVIATIONS, REFERENCES, TITLES, is_abbreviation, is_initial, word_set
+from ner.text.abbreviations import REFERENCES, TITLES, is_abbreviation, is_initial, word_set
 from ner.text.document import INVISIBLE, Document, Sentence
 from ner.text.layout import find_layout_breaks
-from ner.text.letters import UNSPACED, UNSPACED_CHARACTER, combining_marks
+from ner.text.letters import MARKS, UNSPACED
 from ner.text.visible import as_seen, as_shown, with_whole_words
-
-__all__ = ["ABBREVIATIONS", "UNSPACED", "UNSPACED_CHARACTER", "blank_invisible_words", "find_words", "split_text"]
 
 Offsets = list[tuple[int, int]]
 
@@ -57,8 +55,7 @@ def split_text(text: str) -> Document:
             first = index
     for sentence in sentences:
         detach_final_dot(sentence)
-        if not seen.is_original:
-            sentence.offsets = [seen.to_original(start, end) for start, end in sentence.offsets or []]
+        sentence.offsets = seen.to_original(sentence.offsets or [])
     return Document(sentences, text)
 
 
@@ -74,7 +71,7 @@ def find_words(seen: str) -> Offsets:
 def word_pattern(with_addresses: bool) -> re.Pattern[str]:
     """Build the pattern whose successive matches are a text's words. Looking for addresses makes it slower."""
     # `\w` leaves out combining marks, and with them the vowels of many scripts.
-    joined = f"[{combining_marks()}\u00ad\u200c\u200d\U0001f3fb-\U0001f3ff]"
+    joined = f"[{MARKS}\u00ad\u200c\u200d\U0001f3fb-\U0001f3ff]"
     letter = rf"[^\W_{UNSPACED}]"
     run = rf"{letter}(?:{letter}|{joined}|(?<=\d)[.,](?=\d)){{0,{LONGEST_RUN}}}"
     # The dot of `Inc.` is a word of its own, so that a name may stop on either side of it.
@@ -99,7 +96,7 @@ def blank_invisible_words(text: str) -> str:
         return text
     pieces = []
     position = 0
-    for start, end in [*(seen.to_original(*word) for word in find_words(seen.text)), (len(text), len(text))]:
+    for start, end in [*seen.to_original(find_words(seen.text)), (len(text), len(text))]:
         gap = text[position:start]
         pieces += [gap if any(map(str.isalnum, gap)) else " " * len(gap), text[max(start, position) : end]]
         position = end

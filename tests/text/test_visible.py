@@ -36,9 +36,9 @@ def slices(document):
         ("New&nbsp;York, O&#39;Brien, AT&amp;T, Nestl&eacute;&#x2e;", "New York, O'Brien, AT&T, Nestlé."),
         ('<video playsinline src="a"title="b">Ada</video> in 1990¹', "Ada in 1990"),
         ("&lt;5 mg", "<5 mg"),
+        ("<i>BRCA1</i> had P<or=0.05 in Oslo, and <i>APC</i> did not", "BRCA1 had P<or=0.05 in Oslo, and APC did not"),
         ("**Maria** _Lund_ of ***Acme** Corp* ~~in~~ `Oslo`, **北京**是", "Maria Lund of Acme Corp in Oslo, 北京是"),
         ('[Maria Lund](https://example.org/a_(b) "Her page") [![Acme](a.png)](/acme)', "Maria Lund Acme"),
-        ("See [Ada][1].\n\n[1]: x", "See Ada.\n\n[1]: x"),
         ("> We met Maria\r\n> Lund in\r\n> 1990.\r\n>\r\n> > Yes", "We met Maria Lund in 1990.\n\nYes"),
         (
             "We met Maria Fer-\nnandez and Jean-\r\n  Paul Ber\u00ad\nger.",
@@ -75,7 +75,7 @@ def test_a_text_gives_what_its_plain_form_gives(text, plain):
         "snake_case_name, _private, 2*3*4, 5 * 3 * 2, HLA-B*27, *P<0.05, **P<0.01, ____",
         "argv[1], a[i][j], [Ca2+](i), [3H](+/-), calix[4]arene, see [1]",
         "你好，（世界）！",
-        "</s> <s> \\*a\\*",
+        "</s> <pad> \\*a\\* 2**3**4",
         "#1 and # of cases",
     ],
 )
