@@ -21,9 +21,9 @@ NAME_PARTICLES = word_set("of for and the de del della di da du des la le van vo
 NEIGHBOURS = 3  # lines on each side that are looked at
 STOPS_SHORT = 0.7  # of the width of its neighbours
 NARROWEST_COLUMN = 28  # characters; narrower lines are often equally long by chance
-MOST_WORDS_IN_AN_ENTRY = 6
+MOST_WORDS_IN_AN_ENTRY = 6  # of a list or a signature
 MOST_WORDS_IN_A_NAME = 4
-MOST_WORDS_IN_A_TERM = 3
+MOST_WORDS_IN_A_TERM = 3  # for a list in lower case
 
 
 class Line(NamedTuple):
@@ -75,8 +75,9 @@ def find_layout_breaks(shown: EditedText) -> set[int]:
 
 
 def line_breaks(lines: list[Line]) -> Iterator[int]:
-    # A line of one word, such as a URL, may run past the margin.
-    widths = [len(line.text) if line.size > 1 else 0 for line in lines]
+    """Yield the start of each line that begins a paragraph, or that wrapping does not explain."""
+    # A line of one word, such as a URL, may run past the margin. So may one like `On Monday, Tom wrote:`.
+    widths = [len(line.text) if line.size > 1 and line.text[-1] != ":" else 0 for line in lines]
     for has_words, numbers in groupby(range(len(lines)), lambda number: bool(lines[number].text)):
         if not has_words:
             continue
@@ -89,17 +90,20 @@ def line_breaks(lines: list[Line]) -> Iterator[int]:
             width = max(widths[max(number - NEIGHBOURS, 0) : number + NEIGHBOURS])
             above = lines[max(number - NEIGHBOURS, first) : number]
             below = lines[number : min(number + NEIGHBOURS, others[-1] + 1)]
-            if starts_anew(above[-1], below[0], width) or (not is_column and is_run_of_short_lines(above, below)):
+            if starts_anew(above, below, width) or (not is_column and is_run_of_short_lines(above, below)):
                 yield lines[number].start
 
 
-def starts_anew(previous: Line, line: Line, width: int) -> bool:
+def starts_anew(above: list[Line], below: list[Line], width: int) -> bool:
     """Say whether a line is a list item, a row or a field, or follows one that stops well short of the `width`."""
+    previous, line = above[-1], below[0]
+    needed = previous.source_width + line.first_word_width
+    if LIST_MARKER.match(line.text):
+        # Wrapping may put a dash or an initial first by chance, as in `John⏎F. Kennedy`.
+        items = [other for other in above + below if LIST_MARKER.match(other.text)]
+        return len(items) > 1 or needed < max(width, NARROWEST_COLUMN)
     are_fields = FIELD_NAME.match(previous.text) and FIELD_NAME.match(line.text)
-    if LIST_MARKER.match(line.text) or CELL_GAP.search(line.text) or are_fields:
-        return True
-    stops_short = previous.source_width + line.first_word_width < STOPS_SHORT * width
-    return stops_short and not line.continues
+    return bool(are_fields or CELL_GAP.search(line.text) or (needed < STOPS_SHORT * width and not line.continues))
 
 
 def is_run_of_short_lines(above: list[Line], below: list[Line]) -> bool:
@@ -108,17 +112,19 @@ def is_run_of_short_lines(above: list[Line], below: list[Line]) -> bool:
     if any(line.size > MOST_WORDS_IN_AN_ENTRY for line in pair):
         return False
     lines = above + below
-    is_open_run = len(lines) > 2 and not any(line.ends_a_sentence for line in below)
+    is_open_run = len(lines) > 2 and not any(line.ends_a_sentence for line in below)  # prose would end one
     are_names = all(line.is_name for line in pair)
     if any(line.continues for line in lines):
         are_terms = all(line.size <= MOST_WORDS_IN_A_TERM and not line.ends_a_sentence for line in lines)
         return (is_open_run and are_terms) or (are_names and not below[0].continues and not are_full(lines))
-    return (is_open_run or are_names) and not fill_a_column(lines)
+    has_a_name = any(line.is_name for line in pair)
+    return (are_names or (is_open_run and has_a_name)) and not fill_a_column(lines)
 
 
 def fill_a_column(lines: list[Line]) -> bool:
     """Say whether lines were evidently wrapped: they are several, all full, and wide or the end of a sentence."""
-    if len(lines) <= NEIGHBOURS or all(line.is_name and line.size <= MOST_WORDS_IN_A_NAME for line in lines[:-1]):
+    are_names = all(line.is_name and line.size <= MOST_WORDS_IN_A_NAME and "," not in line.text for line in lines[:-1])
+    if len(lines) <= 2 or are_names:
         return False
     is_wide = any(len(line.text) >= NARROWEST_COLUMN for line in lines)
     return (is_wide or lines[-1].ends_a_sentence) and are_full(lines)

@@ -33,10 +33,12 @@ BLOCK = word_set(
     "thead title tr ul"
 )
 KNOWN = INLINE | BLOCK | word_set("area base col embed input link meta source track")
-SOURCE_LAYOUT = re.compile(r"(?<![-\r])[ \t\r\n]{2,}|(?<![-\r])[\t\r\n]")  # but for the line end in a broken word
+SOURCE_LAYOUT = re.compile(r"(?<!\w-)(?<!\r)(?:[ \t\r\n]{2,}|[\t\r\n])")  # but for the line end in a broken word
+BETWEEN_LINKS = re.compile(r"(?<=\w)</a><a\s[^<>]*>\w", re.IGNORECASE)  # as in a menu
+RAISED_LETTER = re.compile(r"(?<=[^\W\d])<sup>[a-z]", re.IGNORECASE)  # as after an author's name
 SUPERSCRIPT = re.compile(r"(?<=>)[0-9,+-]+(?=(?:</\w+>){0,3}</sup>)", re.IGNORECASE)
 RAISED = str.maketrans("0123456789+-", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻")
-ESCAPE = re.compile(r"&(?:#[0-9]{1,7};|#[xX][0-9a-fA-F]{1,6};|(?P<name>\w{2,32};))")
+ESCAPE = re.compile(r"&(?:#[0-9]{1,7};|#[xX][0-9a-fA-F]{1,6};|(?P<name>\w{2,32};|nbsp))")
 
 QUOTE_MARKS = re.compile(r"^([ \t]*>(?:[ \t]?>)*[ \t]?)", re.MULTILINE)
 QUOTED_WORDS = re.compile(r"^[ \t]*>[> \t]*[^\s\d>=]", re.MULTILINE)  # `> 5 mg` alone is no quotation
@@ -117,9 +119,7 @@ def tag_edits(text: str, tags: list[re.Match[str]]) -> Iterator[Edit]:
 def shown_for(tag: re.Match[str]) -> str:
     """Return the white space that a tag stands for."""
     name = name_of(tag)
-    after = tag.string[tag.end() : tag.end() + 3].lower()
-    is_between_links = name == "a" and after == "<a "
-    if name in BLOCK or name in ("br", "hr") or is_between_links:
+    if name in BLOCK or name in ("br", "hr") or BETWEEN_LINKS.match(tag.string, tag.start()):
         return BREAK
-    is_raised_letter = name == "sup" and after[:1].isalpha() and tag.string[tag.start() - 1].isalpha()
-    return "" if not name or (name in INLINE and not is_raised_letter) else " "
+    may_be_within_a_word = not name or name in INLINE
+    return "" if may_be_within_a_word and not RAISED_LETTER.match(tag.string, tag.start()) else " "

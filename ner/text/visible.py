@@ -20,15 +20,15 @@ RAISED_TO_A_POWER = re.compile(r".|[a-zµμ].|Km|KM|chi|cos|sin|tan|log|sec|min|
 YEAR = re.compile(r"(?:1[5-9]|20)[0-9]{2}")
 CLOSING_PUNCTUATION = ".,;:!?\"'”’»"
 
-LINE_END_HYPHEN = re.compile(r"([-\u2010\u00ad])(?<=\w.)[ \t]*(?:\r\n?|\n)[ \t]*(?!(?:and|or|und)\s)(?=(\w{1,40}))")
+LINE_END_HYPHEN = re.compile(r"([-\u2010\u00ad])(?<=\w.)[ \t]*(?:\r\n?|\n)[ \t]*(?!and |or |und )(?=(\w[\w-]{0,40}))")
 WORD = re.compile(r"[\w-]+")
 LONGEST_WORD = 40
-# English words that are usually joined to another by a hyphen, and not part of it.
-FIRST_PARTS = re.compile("non|self|well|half|(?:.*-)?[0-9].*|(?:.*-)(?:year|of|the|to|in|and)")
+# English words that are usually joined to another by a hyphen, and not part of it; and links, as in `one-on-one`.
+FIRST_PARTS = re.compile("non|self|well|half|(?:.*-)?[0-9].*|.*-[a-z]{1,4}")
 LAST_PARTS = re.compile(
     "associated|backed|based|born|bound|brokered|built|controlled|dependent|dominated|deficient|free|funded|held"
     "|induced|led|like|linked|listed|made|mediated|negative|old|owned|positive|related|ruled|run|speaking|specific"
-    "|sponsored|style|type"
+    "|sponsored|style|type|[a-z]{1,3}-.+"
 )
 
 

@@ -73,6 +73,10 @@ def test_examples(text, expected):
         ("Tom Reed\nAda Berg Lund\nBo Li\nall of us at Acme", "Tom Reed | Ada Berg Lund | Bo Li all of us at Acme"),
         ("Tom Reed      Ada Berg\nBo  Li         Oslo", "Tom Reed | Ada Berg | Bo Li | Oslo"),
         ("Christopher Alexander Thompson\n" * 4, " | ".join(["Christopher Alexander Thompson"] * 4)),
+        (
+            "On Monday, Tom Reed of Acme wrote:\n> We met Maria\n> Fernandez in New\n> York last week",
+            "On Monday , Tom Reed of Acme wrote : We met Maria Fernandez in New York last week",
+        ),
         ("张三\n李四", "张 三 | 李 四"),
         ("From: Tom Reed and all his friends\nTo: Maria", "From : Tom Reed and all his friends | To : Maria"),
         ("Tom Reed<br>Ada Berg said so", "Tom Reed | Ada Berg said so"),
@@ -100,11 +104,14 @@ def test_wrapped_prose_is_one_sentence(width):
     [
         "We met Maria\nLund in Oslo",
         "Yesterday we met Maria\nFernandez and Thomas\nReed in Oslo .",
+        "The speech that was given by President John\nF. Kennedy in Berlin",
+        "The goals came from Ada Berg and Mihai\nTararache ( 75th ) and from Maria\nLund",
+        "Christopher Thompson, Jesper\nParnevik, Alexandra Berg, Tiger\nWoods",
         "The firm hired Maria\n\tLund in the spring .",
     ],
 )
 def test_a_name_may_cross_a_short_line(text):
-    assert sentences_of(text) == " ".join(text.split())
+    assert sentences_of(text) == sentences_of(" ".join(text.split()))
 
 
 @pytest.mark.parametrize(

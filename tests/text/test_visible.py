@@ -47,6 +47,8 @@ def slices(document):
         ("> Ms Fer-\n> nandez", "Ms Fernandez"),
         ("<p>Ms Fer-\r\nnandez</p>", "Ms Fernandez"),
         ("an Oslo-\nbased, well-\nknown APC-\nbinding COVID-\n19", "an Oslo-based, well-known APC-binding COVID-19"),
+        ("Inzamam-\nul-Haq, Inzamam-ul-\nhaq, Garcia-Fer-\nnandez", "Inzamam-ul-Haq, Inzamam-ul-haq, Garcia-Fernandez"),
+        ("<a href=/a>Ada</a><a href=/b>'s</a> Berg<sup>a</sup>", "Ada's Berg a"),
         ("pre-\nand post-war", "pre- and post-war"),
         ("Ki-moon is Ki-\nmoon, and OSLO is OS-\nLO", "Ki-moon is Ki-moon, and OSLO is OSLO"),
         ("Berg¹, Li²,³ and Lund<sup>4</sup> left.⁵ Oslo[6][7] did[^a].", "Berg, Li and Lund left. Oslo did."),
