@@ -308,12 +308,13 @@ def _matching_texts(gold: Sequence[Document], predicted: Sequence[Document]) -> 
         predicted_text = _JoinedText(predicted, predicted_view)
         if np.array_equal(gold_text.visible_characters, predicted_text.visible_characters):
             return gold_text, predicted_text
-        length = min(len(gold_text.visible_characters), len(predicted_text.visible_characters))
-        differences = np.flatnonzero(
-            gold_text.visible_characters[:length] != predicted_text.visible_characters[:length]
-        )
-        index = int(differences[0]) if len(differences) else length
-        message = f"{gold_text.describe(index, 'gold')}, but {predicted_text.describe(index, 'prediction')}"
-        failures.append((index, message))
-    _, message = max(failures, key=lambda failure: failure[0])
-    raise UserError(f"{message}; {SAME_TEXT}")
+        failures.append(_first_difference(gold_text, predicted_text))
+    _, message = max(failures, key=lambda failure: failure[0])  # of the views that agree for longest
+    raise UserError(message)
+
+
+def _first_difference(gold: _JoinedText, predicted: _JoinedText) -> tuple[int, str]:
+    length = min(len(gold.visible_characters), len(predicted.visible_characters))
+    differences = np.flatnonzero(gold.visible_characters[:length] != predicted.visible_characters[:length])
+    index = int(differences[0]) if len(differences) else length
+    return index, f"{gold.describe(index, 'gold')}, but {predicted.describe(index, 'prediction')}; {SAME_TEXT}"
