@@ -133,6 +133,8 @@ def main() -> None:
     options = parser.parse_args()
 
     tagger = ner.load(options.tagger)
+    if not isinstance(tagger, Predictor):
+        parser.error(f"{options.tagger} is not a tagger")
     documents = list(ner.read(options.data))[:: options.every]
     if documents[0].text is None:
         forms = {name: list(map(FORMS[name], documents)) for name in options.forms}

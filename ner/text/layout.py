@@ -60,7 +60,7 @@ def find_layout_breaks(shown: EditedText) -> set[int]:
         return set()
     text = INVISIBLE.sub(lambda found: "\u00a0" * len(found[0]), shown.text)  # a space that parts no cells
     lines = []
-    breaks = set()
+    breaks: set[int] = set()
     raw_lines = text.splitlines(keepends=True)
     for raw, position in zip(raw_lines, accumulate(map(len, raw_lines), initial=0), strict=False):
         line = raw.strip()

@@ -20,7 +20,8 @@ def with_other_words(
     for sentence in document.sentences:
         if not seen.is_original:
             positions = [(seen.position_of(start), seen.position_of(end)) for start, end in sentence.offsets or []]
-            positions = [(start, end) for start, end in positions if start < end]  # an older run's words may be markup
+            # The words that an older run kept may be markup.
+            positions = [(start, end) for start, end in positions if seen.text[start:end].strip()]
             sentence = Sentence([seen.text[start:end] for start, end in positions], [], positions, line=sentence.line)
         positions = divide(sentence)
         words = [seen.text[start:end] for start, end in positions]

@@ -9,6 +9,7 @@ from itertools import pairwise
 import pytest
 from helpers import read
 
+from benchmarks.raw_text import FORMS
 from ner.messages import UserError
 from ner.scoring.passages import pair_up
 from ner.text.compounds import join_compounds
@@ -167,6 +168,21 @@ def test_a_text_is_scored_against_its_words():
         assert passage.predicted == passage.gold
     with pytest.raises(UserError, match="'Berg'"):
         pair_up([text], [Document([Sentence(["In", "Nestlé", "Berg"])])])
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_each_form_of_the_benchmark_keeps_its_entities(form):
+    sentence = Sentence(["Jean-Paul", "O'Brien", "of", "AT&T", "left", "."], [Span(0, 2, "PER"), Span(3, 4, "ORG")])
+    text, entities = FORMS[form](Document([sentence] * 20))
+    divided = split_text(text)
+    divided.entities = entities
+    mentions = [each.words[start:end] for each in join_compounds(divided).sentences for start, end, _ in each.spans]
+    assert mentions == [["Jean-Paul", "O'Brien"], ["AT&T"]] * 20
+
+
+def test_words_that_a_run_kept_may_be_markup():
+    kept = Document([Sentence(["Ada", "<", "br", ">"], offsets=[(0, 3), (3, 4), (4, 6), (6, 7)])], "Ada<br>")
+    assert words(join_compounds(kept)) == [["Ada"]]
 
 
 def test_texts_that_look_the_same_share_a_key():
