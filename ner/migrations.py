@@ -5,6 +5,7 @@ docs/training.md lists the formats.
 """
 
 import glob
+import io
 import json
 import re
 from collections.abc import Iterable, Sequence
@@ -15,7 +16,7 @@ from typing import Any
 from ner.config.sections import DataConfig
 from ner.data.corpora import default_name
 from ner.data.source import Corpus, Source
-from ner.messages import UserError
+from ner.messages import UserError, import_extra
 from ner.scoring.predictions import gold_of
 from ner.storage import read_json
 from ner.text.abbreviations import ABBREVIATIONS
@@ -215,3 +216,31 @@ def spaced_keys(documents: Iterable[Document]) -> Iterable[tuple[Document, str]]
 def export_description(stored: Json) -> Json:
     """Migrates the key "export" of ner.json. Format 1 has checksums of the network alone."""
     return stored if stored["format"] >= 2 else {"settings_crc32": None} | stored
+
+
+# Batch jobs
+
+
+def job_description(stored: Json, current: Json) -> Json:
+    """Migrates job.json. Format 1 did not record the precision or the tokenizer, which are taken from `current`."""
+    if stored["format"] >= 2:
+        return stored
+    *options, sources = stored["options"]
+    types = [sources[0].get(key) for key in ("rename", "drop", "types")]
+    return current | {"model": stored["model"], "options": options, "types": types}
+
+
+def has_same_rows(stored: bytes, expected: bytes) -> bool:
+    """Tells whether a job's part of format 1, which has no checksums, holds the input's rows as they are read today."""
+
+    def given_cells(part: bytes) -> str:
+        if part.startswith(b"PAR1"):
+            rows = import_extra("pyarrow.parquet", "resuming").ParquetFile(io.BytesIO(part)).read().to_pylist()
+        else:
+            rows = map(json.loads, part.splitlines())
+        added = ("entities", "relations", "groups", "facts", "file")
+        return repr([{name: cell for name, cell in row.items() if name not in added} for row in rows])
+
+    with suppress(ValueError, OSError):  # the part is damaged
+        return given_cells(stored) == given_cells(expected)
+    return False

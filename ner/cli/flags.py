@@ -1,5 +1,6 @@
 """The flags that several commands share, and reading their values."""
 
+import re
 import sys
 from argparse import ArgumentParser, Namespace
 from dataclasses import fields
@@ -36,6 +37,15 @@ SOURCE_FLAGS: dict[str, dict[str, Any]] = {
     "skip_bad_rows": {"action": "store_true", "help": "leave out ruined rows, and count them"},
     "approved": {"action": "store_true", "help": "doccano's documents without spans were checked, and are gold"},
 }
+# The styles that may be written to a file with each suffix. The first is the default.
+STYLES_BY_SUFFIX = {
+    ".csv": ("csv", "tsv"),
+    ".tsv": ("tsv", "columns"),
+    ".parquet": ("parquet",),
+    ".json": ("json", "label-studio", "doccano"),
+    ".jsonl": ("json", "doccano"),
+}
+NEVER_WRITTEN = re.compile(r"\.(xls[xmb]?|ods|docx?|pdf|html?|xml|zip|tar|bz2|xz|zstd?|arrow|feather|orc|avro|pkl|db)")
 
 
 def add_config_flags(parser: ArgumentParser) -> None:
@@ -94,6 +104,12 @@ def add_output_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--out", metavar="PATH", help="a file to write; for brat, a new folder")
 
 
+def add_documents_flag(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--documents", choices=["lines", "paragraphs", "files"], help="what a document is, in text (default: detected)"
+    )
+
+
 def add_plot_flag(parser: ArgumentParser, default: str) -> None:
     parser.add_argument("--plot", metavar="FILE", help=f".png, .pdf or .svg (default: {default} in --out)")
 
@@ -134,11 +150,19 @@ def load_options_from(options: Namespace) -> LoadOptions:
 
 def output_from(options: Namespace) -> tuple[Path | None, str]:
     """Returns the file that tagged documents are to be written to, if any, and their style."""
-    out = Path(options.out) if options.out else None
-    if out and not options.to and (suffix := out.suffix.lower().removeprefix(".")) in ("csv", "tsv", "parquet"):
-        return out, suffix
-    is_for_a_person = sys.stdout.isatty() and not out and not options.json
-    return out, options.to or ("text" if is_for_a_person else "json")
+    if not options.out:
+        return None, options.to or ("text" if sys.stdout.isatty() and not options.json else "json")
+    out = Path(options.out)
+    name = out.name.lower()
+    suffix = Path(name.removesuffix(".gz")).suffix
+    styles = STYLES_BY_SUFFIX.get(suffix, ())
+    style = options.to or (styles[0] if styles else "json")
+    if style != "brat" and (NEVER_WRITTEN.fullmatch(suffix) or (style == "parquet" and name.endswith(".gz"))):
+        remedy = "end it in .jsonl, .csv or .tsv, with or without .gz, or in .parquet"
+        raise UserError(f"--out {out} names a format that cannot be written; {remedy}")
+    if styles and style not in styles:
+        raise UserError(f"--to {style} does not write a {suffix} file; give --out another suffix")
+    return out, style
 
 
 def plot_from(options: Namespace, default: Path) -> Path:

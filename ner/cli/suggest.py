@@ -19,6 +19,7 @@ def add_flags(parser: ArgumentParser) -> None:
         "--labelled", action="append", default=[], metavar="FILE", help="text to leave out, besides the run's own data"
     )
     flags.add_output_flags(parser)
+    flags.add_documents_flag(parser)
     flags.add_source_flags(parser)
 
 
@@ -27,8 +28,7 @@ def run(options: Namespace) -> None:
     from ner.data.corpora import locate
     from ner.labelling.suggest import LabelledText, labelled_documents, suggest
     from ner.runs.folder import run_of
-    from ner.serving.output import check_output, read_input, write_tagged
-    from ner.serving.stream import stream_corpus
+    from ner.serving.output import check_output, read_input, types_to_write, write_tagged
 
     if options.count < 1:
         raise UserError(f"--count should be at least 1, not {options.count}")
@@ -42,5 +42,6 @@ def run(options: Namespace) -> None:
     check_output(tagger, style, out)
     labelled = LabelledText(labelled_documents(run_of(options.ckpt), more))
     sources = [flags.source_from(options, path) for path in options.files or ["-"]]
-    pool = (part for source in sources for part in read_input(source, stream_corpus, outs))
-    write_tagged(suggest(tagger, pool, labelled, options.count), style, out)
+    types = types_to_write(tagger, sources[0], options.ckpt)
+    pool = read_input(sources, options.documents, outs)
+    write_tagged(suggest(tagger, pool, labelled, options.count), style, out, types)

@@ -1,10 +1,12 @@
 """Turn bytes into text and lines: gzip, encodings, line ends, and the limits on size."""
 
+import codecs
 import gzip
 import io
 import re
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,12 +15,24 @@ import chardet
 from ner.data.source import option
 from ner.messages import UserError, warn
 
-MAX_BYTES = 2**30  # of one file, once decompressed
+MAX_BYTES = 2**30  # of one file that is read whole, once decompressed
 MAX_LINE = 2**24  # characters; a JSON file may be a single line of any length
+CHUNK_BYTES = 2**17
+CHUNKS_TO_JUDGE = 64  # an encoding other than UTF-8 is judged on this many
 GZIP_SIGNATURE = b"\x1f\x8b"
 BLOCK_BYTES = 64  # skipping whole blocks keeps the units of UTF-16 and UTF-32 in step
 TELLING_BYTE = re.compile(rb"[\x00\x80-\xff]")  # ASCII has none of these
 NON_ASCII = re.compile(r"[^\x00-\x7f]")
+# CR CR LF comes from writing CR LF through a Windows text stream.
+LINE_END = re.compile(r"\r{0,2}\n|\r")
+LINE = re.compile(rf"[^\r\n]*(?:{LINE_END.pattern})|[^\r\n]+")
+NOT_TEXT = {
+    b"%PDF-": "a PDF file; convert it to text first, as with `pdftotext FILE.pdf`",
+    b"{\\rtf": "an RTF file; convert it to text first, as with `pandoc FILE.rtf -t plain -o FILE.txt`",
+    b"\xd0\xcf\x11\xe0": "an old Word or Excel file; convert it with `soffice --convert-to txt FILE.doc`, or to csv",
+}
+
+Report = Callable[[str], None]
 
 
 class Text(NamedTuple):
@@ -34,17 +48,30 @@ def read_bytes(path: Path) -> bytes:
     """Read a whole file, and decompress it if it is gzipped."""
     try:
         check_size(path.stat().st_size, str(path))
-        data = path.read_bytes()
+        with path.open("rb") as file:
+            return join_chunks(read_chunks(file, str(path)), str(path))
     except OSError as error:
         raise UserError(f"{path} cannot be read: {error.strerror}; check the path") from error
-    if not data.startswith(GZIP_SIGNATURE):
-        return data
+
+
+def read_chunks(file: io.BufferedReader, where: str) -> Iterator[bytes]:
+    """Yield whatever has arrived, decompressed, so that a line that is typed or piped in is answered at once."""
+    read = file.read if file.seekable() else file.read1
+    if file.peek(2).startswith(GZIP_SIGNATURE):
+        read = gzip.GzipFile(fileobj=file).read
     try:
-        # Measuring first means that a file past the limit never fills the memory.
-        check_size(gzip.GzipFile(fileobj=io.BytesIO(data)).seek(MAX_BYTES + 1), str(path))
-        return gzip.decompress(data)
-    except (OSError, EOFError, zlib.error) as error:
-        raise damaged_gzip(str(path), error) from error
+        while chunk := read(CHUNK_BYTES):
+            yield chunk
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise UserError(f"{where} is a damaged gzip file ({error}); copy or download it again") from error
+
+
+def join_chunks(chunks: Iterable[bytes], where: str) -> bytes:
+    data = io.BytesIO()
+    for chunk in chunks:
+        check_size(data.tell() + len(chunk), where)
+        data.write(chunk)
+    return data.getvalue()
 
 
 def check_size(size: int, where: str) -> None:
@@ -52,35 +79,65 @@ def check_size(size: int, where: str) -> None:
         raise UserError(f"{where} is past the limit of {MAX_BYTES:,} bytes, uncompressed; split it into several files")
 
 
-def decode(data: bytes, where: str, encoding: str | None = None, report: Callable[[str], None] | None = None) -> Text:
+def decode(data: bytes, where: str, encoding: str | None = None, report: Report | None = None) -> Text:
     """Decode a whole file. A guess other than Unicode is told to `report`, which by default prints a warning."""
-    chosen = encoding or detect_encoding(data)
-    check_encoding(chosen, where)
-    try:
-        text = data.decode(chosen).removeprefix("\ufeff")
-    except UnicodeError as error:
-        raise undecodable(data, error, where, chosen) from error
-    if "\0" in text:
-        line = text.count("\n", 0, text.index("\0")) + 1
-        raise UserError(f"{where}, line {line}: this is binary data, not text; export it as text, CSV, JSON or xlsx")
-    if not encoding and not chosen.startswith("utf"):
-        if report:
-            report(describe_guess(text, chosen))
-        else:
-            warn(f"{where}: not Unicode, so {describe_guess(text, chosen)}")
-    return Text(text, chosen)
+    chunks = (data[start : start + CHUNK_BYTES] for start in range(0, len(data), CHUNK_BYTES))
+    report = report or (lambda guess: warn(f"{where}: not Unicode, so {guess}"))
+    pieces = list(decode_chunks(chunks, where, encoding, report))
+    return Text("".join(piece.text for piece in pieces), pieces[-1].encoding)
 
 
-def detect_encoding(data: bytes, is_whole: bool = True) -> str:
-    """Ask chardet for the encoding of a file, or of a piece that may stop within a character."""
-    telling = TELLING_BYTE.search(data)
-    if not telling:
+def decode_chunks(chunks: Iterator[bytes], where: str, given: str | None, report: Report) -> Iterator[Text]:
+    """Decode a file as it comes. Unless an encoding is `given`, the first bytes that are not ASCII settle it."""
+    encoding = given or "utf-8"
+    check_encoding(encoding, where)
+    decoder = codecs.getincrementaldecoder(encoding)()
+    is_settled = bool(given)
+    line = 1
+    for number, chunk in enumerate(chain(chunks, [b""])):
+        if number == 0 and (kind := next((kind for mark, kind in NOT_TEXT.items() if chunk.startswith(mark)), None)):
+            raise UserError(f"{where} is {kind}")
+        if not is_settled and TELLING_BYTE.search(chunk):
+            is_settled = True
+            if not is_mostly_utf_8(chunk):
+                chunk += b"".join(islice(chunks, CHUNKS_TO_JUDGE))
+                encoding = detect_encoding(chunk)
+                decoder = codecs.getincrementaldecoder(encoding)()
+            if not encoding.startswith("utf") and b"\0" not in chunk:
+                report(describe_guess(chunk.decode(encoding, "replace"), encoding))
+        try:
+            text = decoder.decode(chunk, final=not chunk)
+        except UnicodeError as error:
+            sound = error.object[: error.start] if isinstance(error, UnicodeDecodeError) else b""
+            line += sound.count(b"\n")
+            remedy = f"mend the line, or name another encoding with {option('encoding')}"
+            raise UserError(f"{where}, line {line}: not valid {encoding}, or binary data; {remedy}") from error
+        if "\0" in text:
+            line += text.count("\n", 0, text.index("\0"))
+            raise UserError(
+                f"{where}, line {line}: this is binary data, not text; export it as text, CSV, JSON or xlsx"
+            )
+        line += text.count("\n")
+        yield Text(text if number else text.removeprefix("\ufeff"), encoding)
+
+
+def is_mostly_utf_8(data: bytes) -> bool:
+    """Say whether bytes hold no fewer characters of UTF-8 than stray bytes. Other encodings seldom form one."""
+    sound = data.decode(errors="ignore")
+    stray = len(data.decode(errors="replace")) - len(sound)
+    return b"\0" not in data and len(sound) - len(sound.encode("ascii", "ignore")) >= stray
+
+
+def detect_encoding(data: bytes) -> str:
+    """Ask chardet for the encoding of bytes that are not plainly UTF-8."""
+    if is_mostly_utf_8(data):  # with stray bytes, for which chardet would take it for another encoding
         return "utf-8"
+    first = next(TELLING_BYTE.finditer(data)).start()
     # chardet judges by the start of what it is given, and a long run of ASCII would tell it nothing.
-    data = data[telling.start() - telling.start() % BLOCK_BYTES :]
-    # chardet allows for a cut character only where it is told that the data goes on.
-    examined = len(data) if is_whole else max(len(data) - 1, 1)
-    return chardet.detect(data, max_bytes=examined, prefer_superset=True, compat_names=False)["encoding"] or "utf-8"
+    sample = data[first - first % BLOCK_BYTES :]
+    # It allows for a character that is cut off only where it is told that the data goes on.
+    examined = len(sample) - 1 if len(data) > CHUNK_BYTES and len(sample) > BLOCK_BYTES else len(sample)
+    return chardet.detect(sample, max_bytes=examined, prefer_superset=True, compat_names=False)["encoding"] or "utf-8"
 
 
 def check_encoding(encoding: str, where: str) -> None:
@@ -98,6 +155,28 @@ def describe_guess(text: str, encoding: str) -> str:
     return f"read as {encoding}, giving {excerpt!r}; if that is wrong, set {option('encoding')}"
 
 
+class Lines:
+    """The lines of a text that comes in pieces. Each keeps its line end."""
+
+    def __init__(self, pieces: Iterable[str], where: str) -> None:
+        self.pieces = pieces
+        self.where = where
+        self.arrived = 0  # how many are whole so far; to ask for one more may mean waiting for a pipe
+
+    def __iter__(self) -> Iterator[str]:
+        rest = ""
+        for piece in self.pieces:
+            rest += piece
+            cut = max(rest.rfind("\n"), rest.rfind("\r", 0, -2)) + 1  # a CR at the very end may be followed by LF
+            lines = LINE.findall(rest, 0, cut)
+            rest = rest[cut:]
+            self.arrived += len(lines)
+            yield from lines
+            if len(rest) > MAX_LINE:
+                raise line_too_long(self.where, self.arrived + 1)
+        yield from LINE.findall(rest)
+
+
 def split_lines(text: str, where: str) -> list[str]:
     """Split at CR and LF only. `str.splitlines` would also cut words at U+0085 and U+2028."""
     lines = unify_line_ends(text).split("\n")
@@ -108,21 +187,7 @@ def split_lines(text: str, where: str) -> list[str]:
 
 
 def unify_line_ends(text: str) -> str:
-    if "\r" not in text:
-        return text
-    # CR CR LF comes from writing CR LF through a Windows text stream; two bare CRs are a blank line on an old Mac.
-    line_end = "\r\r\n" if text.count("\r\r\n") == text.count("\n") else "\r\n"
-    return text.replace(line_end, "\n").replace("\r", "\n")
-
-
-def undecodable(data: bytes, error: UnicodeError, where: str, encoding: str, lines_before: int = 0) -> UserError:
-    line = lines_before + data.count(b"\n", 0, getattr(error, "start", 0)) + 1
-    remedy = f"mend the line, or name another encoding with {option('encoding')}"
-    return UserError(f"{where}, line {line}: not valid {encoding}, or binary data; {remedy}")
-
-
-def damaged_gzip(where: str, error: Exception) -> UserError:
-    return UserError(f"{where} is a damaged gzip file ({error}); copy or download it again")
+    return LINE_END.sub("\n", text) if "\r" in text else text
 
 
 def line_too_long(where: str, number: int) -> UserError:

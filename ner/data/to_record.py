@@ -1,5 +1,7 @@
 """Writes a document as the JSON record that `ner predict` gives."""
 
+import math
+from collections.abc import Collection
 from typing import Any
 
 from ner.text.document import Document, Mention
@@ -21,9 +23,27 @@ def to_record(document: Document) -> dict[str, Any]:
         record["relations"] = relation_records(document)
     if document.supports is not None:
         record |= fact_records(document)
-    # A field that has one of our names is kept under another.
-    fields = {f"input_{key}" if key in record else key: value for key, value in document.fields.items()}
-    return fields | record
+    return finite(set_aside(document.fields, record)) | record if document.fields else record
+
+
+def set_aside(fields: dict[str, Any], ours: Collection[str]) -> dict[str, Any]:
+    """Give each field that has one of our names another that is free: `entities` becomes `input_entities`."""
+
+    def free_name(name: str) -> str:
+        return free_name(f"input_{name}") if name in ours or name in fields else name
+
+    return {free_name(name) if name in ours else name: value for name, value in fields.items()}
+
+
+def finite(value: Any) -> Any:
+    """Replace the numbers that JSON lacks: a NaN with None, and an infinity with the text `inf` or `-inf`."""
+    if isinstance(value, dict):
+        return {key: finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(finite, value))
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    return value
 
 
 def relation_records(document: Document) -> list[dict[str, Any]]:

@@ -1,13 +1,17 @@
 """Writes tagged documents for the labelling tools, and as column text."""
 
 import re
+from bisect import bisect_left
+from collections.abc import Iterable
 from typing import Any
 
-from ner.data.to_record import relation_records, to_record
+from ner.data.to_record import relation_records, set_aside, to_record
 from ner.text.document import Document
 from ner.text.tags import spans_to_tags
 
-LINE_OF_TEXT = re.compile(r"[^\r\n]+")
+# brat reads an .ann file by Unicode's lines, which also end at a form feed and its like.
+LINE_OF_TEXT = re.compile("[^\n\r\v\f\x1c-\x1e\x85\u2028\u2029]+")
+NOT_IN_A_FILE = re.compile("[\0\ud800-\udfff]")  # JSON can hold these, and a text file cannot
 
 
 def to_label_studio(document: Document) -> dict[str, Any]:
@@ -27,10 +31,15 @@ def to_label_studio(document: Document) -> dict[str, Any]:
 def to_doccano(document: Document) -> dict[str, Any]:
     """Write a line for doccano's sequence labelling, which keeps any other keys as the example's metadata."""
     record = to_record(document)
-    spans = [[entity["start"], entity["end"], entity["label"]] for entity in record.pop("entities")]
+    # doccano's page counts UTF-16 units, as JavaScript does, and most emoji take two.
+    wide = [index for index, character in enumerate(record["text"]) if character > "\uffff"]
+    spans = [
+        [*(offset + bisect_left(wide, offset) for offset in (entity["start"], entity["end"])), entity["label"]]
+        for entity in record.pop("entities")
+    ]
     if document.linked:
         del record["relations"]
-    return {"input_label" if key == "label" else key: value for key, value in record.items()} | {"label": spans}
+    return set_aside(record, ["label"]) | {"label": spans}
 
 
 def to_columns(predicted: Document, gold: Document | None, marked: bool) -> str:
@@ -49,15 +58,28 @@ def to_columns(predicted: Document, gold: Document | None, marked: bool) -> str:
 def to_brat(document: Document) -> tuple[str, str]:
     """Write the content of a document's .txt and .ann files."""
     document = document.with_text()
-    assert document.text is not None
+    text = NOT_IN_A_FILE.sub("\N{REPLACEMENT CHARACTER}", document.text or "")
     lines = []
     for number, (start, end, label) in enumerate(document.entities, 1):
         # brat wants an entity that crosses lines as one fragment for each line.
-        fragments = list(LINE_OF_TEXT.finditer(document.text, start, end))
-        offsets = ";".join(f"{fragment.start()} {fragment.end()}" for fragment in fragments)
-        mention = " ".join(fragment[0] for fragment in fragments)
-        lines.append(f"T{number}\t{label.replace(' ', '_')} {offsets}\t{mention}\n")
+        fragments = [found.span() for found in LINE_OF_TEXT.finditer(text, start, end)] or [(start, start)]
+        offsets = ";".join(f"{first} {last}" for first, last in fragments)
+        mention = " ".join(text[first:last] for first, last in fragments)
+        lines.append(f"T{number}\t{_brat_name(label)} {offsets}\t{mention}\n")
     for number, relation in enumerate(relation_records(document), 1):
-        label = relation["label"].replace(" ", "_")
+        label = _brat_name(relation["label"])
         lines.append(f"R{number}\t{label} Arg1:T{relation['head'] + 1} Arg2:T{relation['tail'] + 1}\n")
-    return document.text, "".join(lines)
+    return text, "".join(lines)
+
+
+def brat_configuration(entity_types: Iterable[str], relation_types: Iterable[str]) -> str:
+    """Write the annotation.conf that makes brat offer these types, and allow entities to overlap."""
+    ends = "Arg1:<ENTITY>, Arg2:<ENTITY>"
+    entities = sorted(set(map(_brat_name, entity_types)))
+    relations = [f"{name}\t{ends}" for name in sorted(set(map(_brat_name, relation_types)))]
+    overlap = f"<OVERLAP>\t{ends}, <OVL-TYPE>:<ANY>"
+    return "\n".join(["[entities]", *entities, "[relations]", *relations, overlap, "[events]", "[attributes]", ""])
+
+
+def _brat_name(label: str) -> str:
+    return re.sub(r"\s", "_", label)

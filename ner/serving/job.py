@@ -1,47 +1,71 @@
 """`ner predict --out` as a batch job, which the ranks of torchrun share, and which can be resumed.
 
-The input comes in parts that are the same in every run. The ranks take them in turn, and rank 0 keeps each finished
-part in the folder OUT.partial, so the others need no shared disk to write to. At the end it joins the parts into OUT.
+The ranks take the parts of the input in turn, and rank 0 keeps each finished part in the folder OUT.partial, so the
+others need no shared disk to write to. At the end it joins the parts into OUT.
+
+A part's name has a checksum of the documents that went into it, and one of its own content. So a resumed job keeps
+exactly the work that is still right, and the rows after that may have been mended.
 """
 
 import hashlib
+import json
 import os
 import re
 import shutil
 import sys
 import time
-from collections.abc import Iterator, Sequence
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from tqdm import tqdm
 
-from ner import schema
-from ner.data.corpora import locate, relabel, with_split
+from ner import migrations, schema
+from ner.data.corpora import locate, with_split
 from ner.data.source import Corpus, Source
-from ner.encoder.files import CheckpointFiles
+from ner.data.to_record import finite
 from ner.messages import UserError, counted, note, warn
-from ner.serving.output import Remarks, check_spares_input
-from ner.serving.stream import STANDARD_INPUT, Part, stream_parts
-from ner.serving.table_writers import TABLE_FORMATS
+from ner.serving.output import Remarks, check_spares_input, tag_parts
+from ner.serving.stream import STANDARD_INPUT, in_batches, split_part, stream_parts
+from ner.serving.table_writers import TABLE_FORMATS, writing
 from ner.storage import SCRATCH_PATTERN, check_format, check_not_an_input, locked, read_json, replacing, write_json
 from ner.tagging.predictor import Predictor
+from ner.text.document import Document
 from ner.training.distributed import World
 
-FORMAT = 1  # of job.json, and of how an input is divided into parts
-PART_FILE = re.compile(r"part-(\d+)-of-(\d+)-documents")
+FORMAT = 2  # of job.json, and of the names of the parts
+PART_FILE = re.compile(r"part-(\d+)-of-(\d+)-documents(?:-(\w+)-(\w+))?")  # format 1 had no checksums
 MODEL_FILES = ("ner.json", "config.json", "tokenizer.json", "model.safetensors", "pytorch_model.bin")
+TOKENIZER_FILES = ("*token*", "vocab.*", "merges.txt", "*.model")  # patterns
 SECONDS_WORTH_KEEPING = 60  # a job that is stopped sooner leaves nothing behind
 SECONDS_BETWEEN_LINES = 15
+
+
+@dataclass(frozen=True)
+class Job:
+    tagger: Predictor
+    sources: Sequence[Source]
+    unit: str | None  # the value of `--documents`
+    style: str  # of `--to`
+    out: Path
+    min_confidence: float
 
 
 class Finished(NamedTuple):
     part: Corpus  # without its documents, for the sake of its warnings
     documents: int
+    input_checksum: str
     content: bytes
+
+
+class KeptPart(NamedTuple):
+    path: Path
+    documents: int
+    input_checksum: str | None
 
 
 class JobFolder:
@@ -54,53 +78,83 @@ class JobFolder:
     def lock(self) -> Iterator[None]:
         if self.path.exists() and not (self.path.is_dir() and all(map(_is_own, self.path.iterdir()))):
             raise UserError(f"{self.path} is in the way, and is not from ner predict; move it, or choose another --out")
-        with locked(self.path, f"another process is writing {self.out}; wait, or choose another --out"):
-            try:
+        is_ours = False
+        try:
+            with locked(self.path, f"another process is writing {self.out}; wait, or choose another --out"):
+                is_ours = True
                 yield
-            finally:
-                if not self.description.exists():
+        finally:
+            if is_ours and not self.description.exists():
+                with suppress(OSError):  # only now, since Windows deletes no file that is open
                     (self.path / ".lock").unlink(missing_ok=True)
-                    with suppress(OSError):
-                        self.path.rmdir()
+                    self.path.rmdir()
 
-    def begin(self, job: dict[str, Any], resume: bool) -> tuple[int, int]:
+    def begin(self, job: Job, resume: bool, overwrite: bool) -> tuple[int, int]:
         """Returns the numbers of parts and of documents that are done already."""
-        if not (resume and self.description.exists()):
-            if self.description.exists():
-                warn(f"starting afresh, since --resume was not given; the unfinished job in {self.path} is deleted")
-            self.clear()
-            write_json(self.description, job)
-            return 0, 0
-        stored = read_json(self.description)
-        check_format(stored, FORMAT, self.description)
-        if changed := [key for key in job if job[key] != stored.get(key)]:
-            what = " and the ".join(changed)
-            raise UserError(f"cannot resume {self.out}: the {what} changed; undo that, or leave out --resume")
-        parts = self.parts()
-        documents = sum(int(path.name.split("-")[3]) for path in parts)
-        note(f"resumed at document {documents}")
-        return len(parts), documents
+        description = _describe(job)
+        kept: list[KeptPart] = []
+        if self.description.exists() and any(self.path.glob("part-*")) and not overwrite:
+            if not resume:
+                remedy = "give --resume to go on with it, or --overwrite to start afresh"
+                raise UserError(f"{self.path} holds an unfinished job; {remedy}")
+            stored = read_json(self.description)
+            check_format(stored, FORMAT, self.description)
+            stored = migrations.job_description(stored, description)
+            if changed := [key for key in description if description[key] != stored.get(key)]:
+                raise self._cannot_resume(" and the ".join(changed))
+            kept = list(self._parts_to_keep(job))
+            if lost := len(list(self.path.glob("part-*"))) - len(kept):
+                warn(f"{self.path}: part {len(kept)} cannot be trusted, so {counted(lost, 'part')} will be redone")
+            note(f"resumed at document {sum(part.documents for part in kept)}")
+        self.clear(but={self.description, *(part.path for part in kept)})
+        write_json(self.description, description)
+        return len(kept), sum(part.documents for part in kept)
+
+    def _parts_to_keep(self, job: Job) -> Iterator[KeptPart]:
+        """Yields the finished parts, and checks each against the documents that are now in its place in the input."""
+        documents = (document for part in stream_parts(job.sources, job.unit) for document in part.documents)
+        for part in self.parts():
+            given = list(islice(documents, part.documents))
+            if part.input_checksum is None:
+                if not migrations.has_same_rows(part.path.read_bytes(), TABLE_FORMATS[job.style].render(given, None)):
+                    return
+            elif part.input_checksum != _input_checksum(given):
+                raise self._cannot_resume("input")
+            yield part
+
+    def _cannot_resume(self, what: str) -> UserError:
+        remedy = "undo that, or give --overwrite in place of --resume to start afresh"
+        return UserError(f"cannot resume {self.out}: the {what} changed; {remedy}")
 
     def add(self, number: int, finished: Finished) -> None:
-        with replacing(self.path / f"part-{number}-of-{finished.documents}-documents") as scratch:
+        checksums = f"{finished.input_checksum}-{_checksum(finished.content)}"
+        with replacing(self.path / f"part-{number}-of-{finished.documents}-documents-{checksums}") as scratch:
             scratch.write_bytes(finished.content)
 
-    def parts(self) -> list[Path]:
-        """Returns the finished parts in order, up to the first that is missing."""
-        by_number = {int(found[1]): path for path in self.path.iterdir() if (found := PART_FILE.fullmatch(path.name))}
-        count = next(number for number in range(len(by_number) + 1) if number not in by_number)
-        return [by_number[number] for number in range(count)]
+    def parts(self) -> list[KeptPart]:
+        """Returns the finished parts in order, up to the first that is missing or damaged."""
+        names = {int(found[1]): found for path in self.path.iterdir() if (found := PART_FILE.fullmatch(path.name))}
+        parts: list[KeptPart] = []
+        while found := names.get(len(parts)):
+            name, documents, input_checksum, checksum = found.group(0, 2, 3, 4)
+            if checksum and checksum != _checksum((self.path / name).read_bytes()):
+                break
+            parts.append(KeptPart(self.path / name, int(documents), input_checksum))
+        return parts
 
-    def finish(self, style: str) -> None:
-        parts = [path for path in self.parts() if not path.name.endswith("-of-0-documents")]
-        with replacing(self.path / "joined") as scratch:
-            TABLE_FORMATS[style].join(parts, scratch)
-        (self.path / "joined").replace(self.out)
+    def finish(self, style: str, count: int) -> None:
+        parts = self.parts()
+        if len(parts) != count:
+            raise OSError(f"part {len(parts)} in {self.path} was damaged or deleted while the job ran")
+        # It is joined within the folder, where the next attempt clears away whatever a kill leaves.
+        joined = self.path / f"joined{self.out.suffix}"
+        with writing(joined) as scratch:
+            TABLE_FORMATS[style].join([part.path for part in parts if part.documents], scratch)
+        joined.replace(self.out)
         self.clear()
 
-    def clear(self) -> None:
-        self.description.unlink(missing_ok=True)  # first, so that no job with missing parts is left to resume
-        for path in self.path.iterdir():
+    def clear(self, but: Iterable[Path] = ()) -> None:
+        for path in sorted(set(self.path.iterdir()).difference(but)):
             if path.match(SCRATCH_PATTERN):
                 shutil.rmtree(path, ignore_errors=True)
             elif _is_own(path) and path.name != ".lock":
@@ -108,60 +162,58 @@ class JobFolder:
 
 
 def _is_own(path: Path) -> bool:
-    is_named = path.name in ("job.json", "joined", ".lock")
+    is_named = path.name in ("job.json", ".lock") or path.stem == "joined"
     return is_named or path.match(SCRATCH_PATTERN) or PART_FILE.fullmatch(path.name) is not None
 
 
-def run_job(
-    tagger: Predictor,
-    sources: Sequence[Source],
-    style: str,
-    out: Path,
-    min_confidence: float,
-    resume: bool,
-    world: World,
-) -> None:
-    for source in sources:
-        check_spares_input(source, [out])
-    files = list(map(_files_of, sources))
-    can_resume = None not in files
-    if not can_resume and (resume or (world.size > 1 and any(source.path == STANDARD_INPUT for source in sources))):
+def run_job(job: Job, resume: bool, overwrite: bool, world: World) -> None:
+    for source in job.sources:
+        check_spares_input(source, [job.out])
+    can_resume = all(map(_is_on_disk, job.sources))
+    is_piped = any(source.path == STANDARD_INPUT for source in job.sources)
+    if not can_resume and (resume or (world.size > 1 and is_piped)):
         raise UserError("--resume and torchrun need an input that is on disk; save it to a file first")
 
-    folder = JobFolder(out)
+    folder = JobFolder(job.out)
     started = time.monotonic()
     with ExitStack() as held_locks:
-        job = world.on_rank_zero(_describe, tagger, sources, files, style, min_confidence, folder)
         world.on_rank_zero(held_locks.enter_context, folder.lock())
-        done, documents = world.on_rank_zero(folder.begin, job, resume)
+        done, documents = world.on_rank_zero(folder.begin, job, resume, overwrite)
         try:
-            parts = (part for source in sources for part in stream_parts(source, in_small_parts=True))
-            finished = _tag_parts(tagger, islice(parts, done, None), style, out, min_confidence, world)
-            for number, part in enumerate(_with_progress(finished, documents, world), done):
-                world.on_rank_zero(folder.add, number, part)
-            world.on_rank_zero(folder.finish, style)
+            for part in _with_progress(_tag_parts(job, _parts_after(job, documents), world), documents, world):
+                world.on_rank_zero(folder.add, done, part)
+                done += 1
+            world.on_rank_zero(folder.finish, job.style, done)
         except (KeyboardInterrupt, UserError):
             is_worth_keeping = can_resume and (resume or time.monotonic() - started > SECONDS_WORTH_KEEPING)
             if is_worth_keeping:
-                note(f"the finished documents are kept in {folder.path}; with the same input, --resume goes on")
+                note(f"the finished documents are kept in {folder.path}, and --resume goes on after them")
             elif world.is_rank_zero and world.size == 1:  # under torchrun, another rank may have been killed
                 folder.clear()
             raise
 
 
-def _tag_parts(
-    tagger: Predictor, parts: Iterator[Part], style: str, out: Path, min_confidence: float, world: World
-) -> Iterator[Finished]:
-    """Yields the finished parts in order, on every rank. Each rank reads and tags only its own part of a round."""
+def _parts_after(job: Job, done: int) -> Iterator[Corpus]:
+    """Yields the input in small parts, without the first `done` documents but with what was noticed in them."""
+    for whole in stream_parts(job.sources, job.unit):
+        batches = list(in_batches(whole.documents[done:]))
+        done = max(done - len(whole.documents), 0)
+        if not batches and (whole.oddities or whole.hashes):
+            yield replace(whole, documents=[])
+        for batch in batches:
+            yield replace(whole, documents=batch)
+            whole = replace(whole, how={}, oddities=[], hashes={}, skipped_rows=0)
 
-    def tag(read: Part) -> Finished:
-        part = read()
-        check_not_an_input(out, map(Path, part.hashes))
-        documents = list(tagger.annotate(part.documents, min_confidence))
-        for document in documents:
-            relabel(document, part.source)
-        content = TABLE_FORMATS[style].render(documents, part.arrow_schema)
-        return Finished(replace(part, documents=[]), len(documents), content)
+
+def _tag_parts(job: Job, parts: Iterator[Corpus], world: World) -> Iterator[Finished]:
+    """Yields the finished parts in order, on every rank. Each rank splits and tags only its own part of a round."""
+
+    def tag(part: Corpus) -> Finished:
+        check_not_an_input(job.out, map(Path, part.hashes))
+        checksum = _input_checksum(part.documents)
+        documents = [item.predicted for item in tag_parts(job.tagger, [split_part(part)], job.min_confidence)]
+        content = TABLE_FORMATS[job.style].render(documents, part.arrow_schema)
+        return Finished(replace(part, documents=[]), len(documents), checksum, content)
 
     while round_ := list(islice(parts, world.size)):
         try:
@@ -193,44 +245,45 @@ def _with_progress(finished: Iterator[Finished], documents: int, world: World) -
     note(f"tagged {counted(documents, 'document')}" if documents else "warning: found nothing to tag")
 
 
-def _files_of(source: Source) -> list[Path] | None:
-    """Returns the files of a source, or None if it could not be read a second time with the same result."""
+def _is_on_disk(source: Source) -> bool:
+    """Says whether a source could be read a second time."""
     path = None if source.path == STANDARD_INPUT else locate(with_split(source))
-    if path is None or not (path.is_dir() or path.is_file()):
-        return None
-    return sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]
+    return path is not None and (path.is_dir() or path.is_file())
 
 
-def _describe(
-    tagger: Predictor,
-    sources: Sequence[Source],
-    files: list[list[Path] | None],
-    style: str,
-    min_confidence: float,
-    folder: JobFolder,
-) -> dict[str, Any]:
-    """Returns all that decides the output. A resumed job must agree in each."""
-    inputs = [path for paths in files for path in paths or () if folder.path not in path.resolve().parents]
-    options = [schema.changed_fields(replace(source, path="")) for source in sources]
+def _describe(job: Job) -> dict[str, Any]:
+    """Returns all that decides the output, except the input. A resumed job must agree in each."""
+    tagger = job.tagger
+    files = tagger.loaded_from
+    model = tokenizer = files.revision
+    if files.folder:
+        model = _digest([*filter(None, map(files.find, MODEL_FILES)), *sorted(files.folder.glob("*model*-of-*"))])
+        tokenizer = _digest(sorted({path for name in TOKENIZER_FILES for path in files.folder.glob(name)}))
+    # A source's other options show in the documents that it gives. The first source's serve for all.
+    options = schema.changed_fields(job.sources[0])
     return {
         "format": FORMAT,
-        "input": _digest(inputs),
-        "model": _model_digest(tagger.loaded_from),
-        "options": [style, min_confidence, tagger.settings.decoding, tagger.labels, options],
+        "model": model,
+        "tokenizer": tokenizer,
+        "precision": tagger.precision,
+        "options": [job.style, job.min_confidence, tagger.settings.decoding, tagger.labels],
+        "types": [options.get(key) for key in ("rename", "drop", "types")],
     }
-
-
-def _model_digest(files: CheckpointFiles) -> str | None:
-    if not files.folder:
-        return files.revision
-    shards = files.folder.glob("*model*-of-*")
-    return _digest([*filter(None, map(files.find, MODEL_FILES)), *sorted(shards)])
 
 
 def _digest(paths: Sequence[Path]) -> str:
     digest = hashlib.sha256()
-    for path in paths:
+    for path in filter(Path.is_file, paths):
         with path.open("rb") as file:
             digest.update(hashlib.file_digest(file, "sha256").digest())
-        digest.update(os.fsencode(path.name) if len(paths) > 1 else b"")  # in a folder, a file's name is its id
+        digest.update(os.fsencode(path.name))
     return digest.hexdigest()
+
+
+def _input_checksum(documents: Iterable[Document]) -> str:
+    content = [(document.with_text().text, finite(document.fields)) for document in documents]
+    return _checksum(json.dumps(content, default=str).encode())
+
+
+def _checksum(content: bytes) -> str:
+    return f"{zlib.crc32(content):08x}"

@@ -4,20 +4,20 @@ import os
 import re
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
-from ner.data.corpora import locate, relabel, warn_of_oddities, with_split
+from ner.data.corpora import locate, relabel, warn_of_absent_types, warn_of_oddities, with_split
 from ner.data.source import Corpus, Source
 from ner.data.to_record import to_record
-from ner.messages import UserError, counted, note, warn
+from ner.messages import UserError, counted, note, suggest, warn
 from ner.report.brackets import highlight
-from ner.serving.annotation import to_brat, to_columns, to_doccano, to_label_studio
+from ner.serving.annotation import brat_configuration, to_brat, to_columns, to_doccano, to_label_studio
 from ner.serving.stream import stream_corpus
-from ner.serving.table_writers import TABLE_FORMATS
-from ner.storage import as_json_line, check_not_an_input, check_writable, replacing, write_text
+from ner.serving.table_writers import TABLE_FORMATS, writing
+from ner.storage import as_json_line, check_not_an_input, check_writable, write_text
 from ner.tagging.predictor import Predictor
 from ner.text.document import Document
 from ner.text.span_limits import count_beyond_tags
@@ -31,11 +31,14 @@ class Tagged(NamedTuple):
     predicted: Document
 
 
-def write_predictions(
-    tagger: Predictor, sources: Sequence[Source], style: str, out: Path | None, min_confidence: float = 0.0
-) -> None:
-    """Tags the sources, and writes them to `out` or to standard output. `style` is the value of `--to`."""
-    write_tagged(_tag(tagger, sources, out, min_confidence), style, out)
+def types_to_write(tagger: Predictor, source: Source, name: str) -> list[str]:
+    """Returns the tagger's types as the options leave them. A type that it never gives is refused in `--types`."""
+    known = sorted({(source.rename or {}).get(label) or label for label in tagger.types})
+    for label in source.types:
+        if label not in known:
+            raise UserError(f"--types: {name} has no type {label!r}; {suggest(label, known)}")
+    warn_of_absent_types(source, tagger.types, name)
+    return list(filter(None, map(source.renamed, tagger.types)))
 
 
 def check_output(tagger: Predictor, style: str, out: Path | None) -> None:
@@ -45,37 +48,47 @@ def check_output(tagger: Predictor, style: str, out: Path | None) -> None:
         warn(f"--to {style} cannot hold relations; json, brat and label-studio do")
     if style == "brat" and (out is None or out.is_file() or (out.is_dir() and any(out.iterdir()))):
         raise UserError("--to brat needs --out with a new or empty folder, so that no corrections are overwritten")
+    if style in ("label-studio", "doccano") and out and out.is_file() and out.stat().st_size:
+        raise UserError(
+            f"{out} is there already; --to {style} needs a new file, so that no corrections are overwritten"
+        )
     if style in TABLE_FORMATS and style != "json" and (out is None or (out.exists() and not out.is_file())):
         raise UserError(f"--to {style} needs --out with the name of a file")
     if style != "brat" and out:
         check_writable(out)
 
 
-def write_tagged(tagged: Iterable[Tagged], style: str, out: Path | None) -> None:
+def write_tagged(tagged: Iterable[Tagged], style: str, out: Path | None, types: Sequence[str] = ()) -> None:
+    """Writes to `out` or to standard output. `style` is the value of `--to`, and brat is to offer the `types`."""
     if style == "brat" and out:
-        _write_brat(tagged, out)
+        _write_brat(tagged, out, types)
     elif style in TABLE_FORMATS and style != "json" and out:
-        with replacing(out) as scratch:
+        with writing(out) as scratch:
             part = scratch.with_name(f"{scratch.name}.part")
             part.write_bytes(TABLE_FORMATS[style].render([item.predicted for item in tagged], None))
             TABLE_FORMATS[style].join([part], scratch)
     elif out:
-        with replacing(out) as scratch, scratch.open("w", encoding="utf-8", errors="backslashreplace") as file:
+        with writing(out) as scratch, scratch.open("w", encoding="utf-8", errors="backslashreplace") as file:
             _write_lines(tagged, style, file)
     else:
         _write_lines(tagged, style, sys.stdout)
 
 
-def read_input(source: Source, stream: Callable[[Source], Iterator[Corpus]], outs: Sequence[Path]) -> Iterator[Corpus]:
-    """Yields the parts of a source as `stream` reads them, and stops if one of `outs` is among its files."""
-    check_spares_input(source, outs)
+def read_input(sources: Sequence[Source], unit: str | None, outs: Sequence[Path]) -> Iterator[Corpus]:
+    """Yields the parts of the sources, and stops if one of `outs` is among their files."""
+    for source in sources:
+        check_spares_input(source, outs)
     remarks = Remarks()
-    for part in stream(source):
+    is_empty = True
+    for part in stream_corpus(*sources, unit=unit):
         for out in outs:
             check_not_an_input(out, map(Path, part.hashes))
         remarks.tell(part)
+        is_empty = is_empty and not part.documents
         yield part
     remarks.sum_up()
+    if is_empty:
+        warn(f"{', '.join(source.path for source in sources)}: found nothing to tag")
 
 
 def check_spares_input(source: Source, outs: Sequence[Path]) -> None:
@@ -95,7 +108,7 @@ class Remarks:
         self.untold: Counter[str] = Counter()
 
     def tell(self, part: Corpus) -> None:
-        if part.how.get("format", "text") != "text":
+        if part.how.get("format", "text") not in ("text", *self.told):
             note(f"{part.where}: read as {part.how['format']}; if it is plain text, use --format text")
         new = [oddity for oddity in part.oddities if oddity.kind not in self.told]
         self.untold.update(oddity.kind for oddity in part.oddities if oddity.kind in self.told)
@@ -114,14 +127,11 @@ def id_of(document: Document) -> str | None:
     return str(ids[0]) if ids else None
 
 
-def _tag(tagger: Predictor, sources: Sequence[Source], out: Path | None, min_confidence: float) -> Iterator[Tagged]:
-    for source in sources:
-        for part in read_input(source, stream_corpus, [out] if out else []):
-            if not part.documents and part.how:
-                warn(f"{part.where}: found nothing to tag")
-            for given, predicted in zip(part.documents, tagger.annotate(part.documents, min_confidence), strict=True):
-                relabel(predicted, part.source)
-                yield Tagged(part, given, predicted)
+def tag_parts(tagger: Predictor, parts: Iterable[Corpus], min_confidence: float) -> Iterator[Tagged]:
+    for part in parts:
+        for given, predicted in zip(part.documents, tagger.annotate(part.documents, min_confidence), strict=True):
+            relabel(predicted, part.source)
+            yield Tagged(part, given, predicted)
 
 
 def _write_lines(tagged: Iterable[Tagged], style: str, file: TextIO) -> None:
@@ -171,7 +181,9 @@ def _column_blocks(tagged: Iterable[Tagged]) -> Iterator[str]:
         warn(f"the columns leave out {entities} inside others; --to json and --to brat hold them all")
 
 
-def _write_brat(tagged: Iterable[Tagged], folder: Path) -> None:
+def _write_brat(tagged: Iterable[Tagged], folder: Path, types: Sequence[str]) -> None:
+    entity_types = set(types)
+    relation_types: set[str] = set()
     number = 0
     for number, (_, _, predicted) in enumerate(tagged, 1):
         name = re.sub(r"[^\w-]+", "_", id_of(predicted) or "")[:LONGEST_FILE_NAME] or f"{number:06}"
@@ -180,4 +192,7 @@ def _write_brat(tagged: Iterable[Tagged], folder: Path) -> None:
         text, annotations = to_brat(predicted)
         write_text(folder / f"{name}.txt", text)
         write_text(folder / f"{name}.ann", annotations)
+        entity_types.update(span.label for span in predicted.spans)
+        relation_types.update(relation.label for relation in predicted.all_relations)
+    write_text(folder / "annotation.conf", brat_configuration(entity_types, relation_types))
     note(f"wrote {counted(number, 'document')} to {folder}")

@@ -1,303 +1,267 @@
-"""Read the input of a prediction a piece at a time. Plain text, JSON Lines and tables of texts are never held whole."""
+"""Reads the input of a prediction a part at a time. Texts and tables of texts are never held whole."""
 
-import codecs
-import gzip
 import io
 import sys
-import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
-from itertools import chain
+from itertools import chain, tee
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
+from urllib.parse import unquote
 
 from ner.data.corpora import apply_options, default_name, locate, read_corpus, with_split
-from ner.data.formats import check_format_option, choose_format, read_file, remark_on_unused_options
+from ner.data.formats import arrow, check_format_option, choose_format, read_file, remark_on_unused_options
 from ner.data.formats.brat import is_half_of_a_pair
-from ner.data.formats.common.file import InputFile
-from ner.data.formats.common.tables import read_whole_rows
-from ner.data.formats.json_records import parse_values
-from ner.data.formats.plain_text import read_lines
-from ner.data.paths import folder_entries, read_path
-from ner.data.source import Corpus, Source
-from ner.data.textfile import (
-    GZIP_SIGNATURE,
-    MAX_LINE,
-    check_encoding,
-    check_size,
-    damaged_gzip,
-    describe_guess,
-    detect_encoding,
-    line_too_long,
-    split_lines,
-    undecodable,
-)
+from ner.data.formats.common.file import HEAD_CHARACTERS, InputFile
+from ner.data.formats.delimited import find_delimiter
+from ner.data.paths import find_splits, folder_entries
+from ner.data.rows import Numbered, RowReader, split_document
+from ner.data.selection import take_sample
+from ner.data.source import Corpus, Source, pick_splits
+from ner.data.textfile import GZIP_SIGNATURE, Lines, decode_chunks, join_chunks, read_chunks
+from ner.data.to_record import set_aside
 from ner.messages import counted, warn
-from ner.serving.table_parts import PART_CHARACTERS, PART_ROWS, CsvLayout, ReadPart, parquet_parts
+from ner.serving import table_readers
+from ner.serving.texts import DOCUMENT_SUFFIXES, is_one_document, message_text, text_documents
 from ner.text.document import Document
 
-Part = Callable[[], Corpus]
+Batches = Iterator[list[Document]]
 
-CHUNK_BYTES = 2**17
-PART_WORDS = 5000
-SMALLEST_CUT_CHUNK = 2**12  # bytes; pipes and files hand over at least this much at a time
+PART_CHARACTERS = 2**15
+PART_ROWS = 512  # at most
 STANDARD_INPUT = "-"
+# These keep deleted and outdated rows in their Parquet files, and only their own logs tell which.
+TABLE_LOGS = {"_delta_log": "Delta", ".hoodie": "Hudi", "metadata/*.metadata.json": "Iceberg"}
 
 
-def stream_corpus(source: Source) -> Iterator[Corpus]:
-    """Yield successive parts of a source, labelled or not. The path `-` is standard input."""
-    return (read() for read in stream_parts(source))
+def stream_corpus(*sources: Source, unit: str | None = None) -> Iterator[Corpus]:
+    """Yields successive parts of the sources, ready to be tagged. `unit` is the value of `--documents`."""
+    return map(split_part, stream_parts(sources, unit))
 
 
-def stream_parts(source: Source, in_small_parts: bool = False) -> Iterator[Part]:
-    """Yield a function that reads each part, so that a part that is not wanted costs little.
+def split_part(part: Corpus) -> Corpus:
+    return replace(part, documents=list(map(split_document, part.documents)))
 
-    A file on disk always gives the same parts. `in_small_parts` divides even one that has to be read whole.
+
+def stream_parts(sources: Sequence[Source], unit: str | None) -> Iterator[Corpus]:
+    """Yields parts whose raw texts are not yet split into words, so that a part that is not wanted costs little.
+
+    Each part has what was noticed since the one before. The path `-` is standard input.
     """
-    corpus, path = open_source(source)
-    source = corpus.source
-    parts: Iterable[Part | Corpus]
-    if source.path == STANDARD_INPUT:
-        parts = stream_file(standard_input(), None, corpus)
-    elif path is None or source.split or source.sample or is_half_of_a_pair(path):
-        parts = [read_corpus(source, labelled=False)]
-    elif not path.is_dir():
-        parts = stream_path(path, corpus)
-    elif shards := parquet_shards(path):
-        parts = (part for shard in shards for part in stream_path(shard, replace(corpus, where=str(shard))))
-    elif text_files := plain_text_files(path, source):
-        parts = stream_text_files(text_files, path, corpus)
-    else:
-        parts = [read_corpus(source, labelled=False)]
-    for part in parts:
-        if isinstance(part, Corpus):
-            yield from (partial(replace, piece) for piece in (divided(part) if in_small_parts else [part]))
-        else:
-            yield part
+    rows = RowReader()
+    for source in map(with_split, sources):
+        check_format_option(source)
+        corpus = Corpus(replace(source, sample=None), default_name(source), source.path, labelled=False)
+        reader = SourceReader(corpus, rows, unit, names_files=len(sources) > 1)
+        batches = reader.read()
+        if source.sample is not None:
+            documents = [split_document(document) for batch in batches for document in batch]
+            batches = iter([take_sample(replace(reader.corpus, documents=documents), source.sample)])
+        for batch in chain(batches, [[]]):
+            corpus = reader.corpus
+            if batch or corpus.oddities or corpus.hashes:
+                yield replace(corpus, documents=batch)
+            corpus.how, corpus.oddities, corpus.hashes, corpus.skipped_rows = {}, [], {}, 0
 
 
-def divided(corpus: Corpus) -> Iterator[Corpus]:
-    """Divide a corpus that has been read. What was noticed in it goes with the first part."""
-    part = replace(corpus, documents=[])
-    words = 0
-    for document in corpus.documents:
-        if words >= PART_WORDS:
-            yield part
-            part = replace(new_part(corpus), arrow_schema=corpus.arrow_schema)
-            words = 0
-        part.documents.append(document)
-        words += document.word_count + 1
-    yield part
-
-
-def deferred(corpus: Corpus, read: ReadPart, first: Corpus | None = None) -> Part:
-    """Return a function that reads one part. What is known of the whole file goes with the `first` part."""
-    part = first or new_part(corpus)
-    return lambda: finished(part, read(part))
-
-
-def stream_path(path: Path, corpus: Corpus) -> Iterator[Part | Corpus]:
-    with path.open("rb") as file:
-        is_parquet = path.is_file() and InputFile(file.peek(CHUNK_BYTES), corpus).is_parquet
-        if is_parquet and (parts := parquet_parts(path, corpus)):
-            first = new_part(corpus)
-            first.how["format"] = "Parquet"
-            first.hashes[str(path)] = ""
-            remark_on_unused_options("parquet", first)
-            yield from (deferred(corpus, read, None if number else first) for number, read in enumerate(parts))
-        else:
-            yield from stream_file(file, path, corpus)
-
-
-def parquet_shards(folder: Path) -> list[Path]:
-    """List a folder that holds nothing but the Parquet files of one table. Spark's marks start with `_`."""
-    entries = [path for path in folder_entries(folder) if not path.name.startswith("_")]
-    return entries if all(path.suffix == ".parquet" and path.is_file() for path in entries) else []
-
-
-def stream_text_files(files: list[Path], root: Path, corpus: Corpus) -> Iterator[Part]:
-    def read(some: list[Path], part: Corpus) -> list[Document]:
-        part.source = replace(corpus.source, format="text")
-        return [document for path in some for document in read_path(path, part, None, root)]
-
-    some: list[Path] = []
+def in_batches(documents: Iterable[Document], lines: Lines | None = None) -> Batches:
+    """Gathers documents into parts. One also ends at the last of the `lines` so far, so that a pipe is answered."""
+    batch = []
     size = 0
-    for path in files:
-        some.append(path)
-        size += path.stat().st_size
-        if size >= PART_CHARACTERS or len(some) >= PART_ROWS or path is files[-1]:
-            yield deferred(corpus, partial(read, some))
-            some = []
+    for document in documents:
+        batch.append(document)
+        size += len(document.text) if document.text else 6 * document.word_count
+        if size >= PART_CHARACTERS or len(batch) >= PART_ROWS or (lines and document.line == lines.arrived):
+            yield batch
+            batch = []
             size = 0
+    if batch:
+        yield batch
 
 
-def stream_articles(source: Source) -> Iterator[Corpus]:
-    """Do what `stream_corpus` does, except that a file of plain text is one document, and not one for each line."""
-    corpus, path = open_source(source)
-    if source.path == STANDARD_INPUT:
-        data = read_whole(chunks_of(standard_input(), corpus.where), corpus.where)
-        yield finished(corpus, read_file(InputFile(data, corpus, document_id=corpus.where), corpus))
-    elif path and path.is_file() and not corpus.source.split:
-        yield finished(corpus, read_file(InputFile.load(path, corpus, document_id=source.path), corpus))
-    else:
-        yield from stream_corpus(source)
+class SourceReader:
+    """Reads one source in batches of documents, and tells its corpus what it finds."""
+
+    def __init__(self, corpus: Corpus, rows: RowReader, unit: str | None, names_files: bool) -> None:
+        self.corpus = corpus
+        self.rows = rows
+        self.unit = unit
+        self.names_files = names_files  # whether each record gets the field `file`
+
+    def read(self) -> Batches:
+        source = self.corpus.source
+        if source.path == STANDARD_INPUT:
+            self.corpus.where = "standard input"
+            return self.read_stream(cast(io.BufferedReader, sys.stdin.buffer), None, self.corpus.where)
+        path = locate(source)
+        if path and path.is_dir():
+            return self.read_folder(path)
+        if path is None or source.split or is_half_of_a_pair(path):
+            return self.read_as_corpus()
+        return self.with_cells(self.read_file(path, source.path), {"file": source.path} if self.names_files else {})
+
+    def read_as_corpus(self) -> Batches:
+        self.corpus = read_corpus(self.corpus.source, labelled=False)
+        yield self.corpus.documents
+
+    def read_folder(self, folder: Path) -> Batches:
+        corpus = self.corpus
+        corpus.where = str(folder)
+        for log, kind in TABLE_LOGS.items():
+            if any(folder.rglob(log)) or any(any(parent.glob(log)) for parent in folder.resolve().parents[:2]):
+                remedy = "export its current rows to plain Parquet, and tag that"
+                raise corpus.error(0, f"this is of a {kind} table, whose files also hold deleted rows; {remedy}")
+        entries = folder_entries(folder)
+        splits = find_splits([path.name for path in entries], corpus) if corpus.source.split else []
+        if splits:
+            entries = [folder / name for name in pick_splits(splits, corpus.source.split, corpus)]
+        files = [file for path in entries for file in files_in(path)]
+        is_brat = corpus.source.format != "text" and any(path.suffix == ".ann" for path in files)
+        if is_brat or arrow.is_saved_dataset(folder) or (corpus.source.split and not splits):
+            return self.read_as_corpus()
+
+        texts = [path for path in files if suffix_of(path) in (".txt", *DOCUMENT_SUFFIXES)]
+        is_data = (
+            splits or (folder / "_SUCCESS").exists() or all(path.stem in ("train", "dev", "test") for path in texts)
+        )
+        if texts and (corpus.source.format == "text" or not (corpus.source.format or is_data)):
+            if others := sorted(set(files) - set(texts)):
+                kinds = ", ".join(sorted({suffix_of(path) or path.name for path in others})[:5])
+                left_out = f"{counted(len(others), 'other file')} ({kinds}), such as {others[0].name!r}"
+                warn(f"{folder}: only text, Markdown, HTML and e-mail files are tagged; left out {left_out}")
+            # A README is a document like any other here, though it is no part of a data set.
+            readmes = filter(Path.is_file, {path.with_name("README.md") for path in texts})
+            corpus.source = replace(corpus.source, format="text")
+            self.unit = self.unit or "files"
+            return in_batches(chain.from_iterable(self.read_files(sorted({*texts, *readmes}), folder)))
+
+        # Spark's own files start with `_`.
+        files = [path for path in files if not any(map(is_marker, path.relative_to(folder).parts))]
+        if files and all(path.suffix == ".parquet" for path in files):
+            corpus.hashes |= dict.fromkeys(map(str, files), "")
+            return self.read_parquet(files, folder)
+        return self.read_files(files, folder)
+
+    def read_files(self, files: list[Path], folder: Path) -> Batches:
+        for path in files:
+            name = path.relative_to(folder)
+            pairs = (part.split("=", 1) for part in name.parts[:-1] if "=" in part)
+            partition = {unquote(key): unquote(value) for key, value in pairs}
+            cells = partition | {"file": (path if self.names_files else name).as_posix()}
+            document_id = name.as_posix().removesuffix(".gz").removesuffix(".txt")
+            yield from self.with_cells(self.read_file(path, document_id), cells)
+
+    def with_cells(self, batches: Batches, cells: dict[str, str]) -> Batches:
+        for batch in batches:
+            for document in batch if cells else ():
+                document.fields = set_aside(document.fields, cells) | cells
+                document.row = document.row and set_aside(document.row, cells) | cells
+            yield batch
+
+    def read_file(self, path: Path, document_id: str) -> Batches:
+        self.corpus.where = str(path)
+        self.corpus.hashes[str(path)] = ""  # so that it is known for an input, and is not written over
+        self.corpus.arrow_schema = None
+        with path.open("rb") as file:
+            yield from self.read_stream(file, path, document_id)
+
+    def read_parquet(self, files: list[Any], folder: Path | None) -> Batches:
+        corpus = self.corpus
+        corpus.how["format"] = "Parquet"
+        remark_on_unused_options("parquet", corpus)
+        return in_batches(self.rows.read_records(table_readers.parquet_rows(files, folder, corpus), corpus))
+
+    def read_stream(self, file: io.BufferedReader, path: Path | None, document_id: str) -> Batches:
+        """Judges the format from the file's start. Only a labelled corpus goes to the readers of training data."""
+        corpus = self.corpus
+        corpus.unit = "line"
+        noticed_before = len(corpus.oddities)
+        is_plain_file = file.seekable() and not file.peek(2).startswith(GZIP_SIGNATURE)
+        chunks, all_chunks = tee(read_chunks(file, corpus.where))
+
+        def whole() -> InputFile:
+            del corpus.oddities[noticed_before:]  # the file is read again from its start
+            return InputFile(join_chunks(all_chunks, corpus.where), corpus, path)
+
+        first = next(chunks, b"")
+        if InputFile(first, corpus).is_parquet:
+            return self.read_parquet([path if path and is_plain_file else io.BytesIO(whole().data)], None)
+        if InputFile(first, corpus).is_binary:
+            workbook = whole()
+            corpus.how["format"] = "xlsx"
+            return self.read_table(table_readers.sheet_rows(workbook, corpus)) or self.read_corpus_file(workbook)
+        if suffix_of(path) == ".eml":
+            return self.read_text(Lines([message_text(whole().data, corpus)], corpus.where), "files", document_id)
+
+        lines, start = self.open_lines(chain([first] if first else [], chunks), path)
+        is_document = start.suffix in DOCUMENT_SUFFIXES
+        name = corpus.source.format or ("text" if is_document else choose_format(start, start.corpus))
+        if name == "text" and start.suffix == ".tsv" and not corpus.source.format:
+            name = "table"
+        if name == "text":
+            is_whole = is_document or (not self.unit and is_one_document(start.head))
+            return self.read_text(lines, "files" if is_whole else "lines", document_id)
+
+        corpus.how["format"] = name
+        if name == "json" and table_readers.is_json_lines(start):
+            remark_on_unused_options(name, corpus)
+            documents = self.rows.read_records(table_readers.json_lines_rows(lines, corpus), corpus)
+            return in_batches(documents, lines)
+        if name == "json":
+            content = whole()
+            return self.read_table(table_readers.json_rows(content, corpus)) or self.read_corpus_file(content)
+        if name == "table" and (delimiter := find_delimiter(start, start.corpus, is_table=True) or ",") != " ":
+            rows = table_readers.under_header(table_readers.csv_rows(lines, delimiter, corpus), delimiter, corpus)
+            return self.read_table(rows) or self.read_corpus_file(whole())
+        return self.read_corpus_file(whole())
+
+    def open_lines(self, chunks: Iterator[bytes], path: Path | None) -> tuple[Lines, InputFile]:
+        """Returns a file's lines, and its start as a file of its own to try the readers on."""
+        corpus = self.corpus
+        decoded = decode_chunks(
+            chunks, corpus.where, corpus.source.encoding, lambda guess: corpus.remark("not Unicode", 0, guess)
+        )
+        pieces = (piece.text for piece in decoded)
+        head = ""
+        for piece in pieces:
+            head += piece
+            if "\n" in head or len(head) >= HEAD_CHARACTERS:
+                break
+        trial = Corpus(replace(corpus.source, encoding="utf-8"), corpus.name, corpus.where, labelled=False)
+        start = InputFile(head[:HEAD_CHARACTERS].encode(errors="replace"), trial, path)
+        return Lines(chain([head], pieces), corpus.where), start
+
+    def read_text(self, lines: Lines, default_unit: str, document_id: str) -> Batches:
+        remark_on_unused_options("text", self.corpus)
+        unit = self.unit or default_unit
+        documents = text_documents(lines, unit, self.corpus)
+        if unit == "files":
+            documents = (replace(document, fields={"id": document_id}) for document in documents)
+        return in_batches(documents, lines)
+
+    def read_table(self, rows: Iterable[Numbered]) -> Batches | None:
+        """Reads a table of texts. It returns None for a corpus, and forgets what it noticed in trying."""
+        noticed_before = len(self.corpus.oddities)
+        documents = self.rows.read(rows, self.corpus)
+        if documents is None:
+            del self.corpus.oddities[noticed_before:]
+            return None
+        remark_on_unused_options(self.corpus.how["format"], self.corpus)
+        return in_batches(documents)
+
+    def read_corpus_file(self, file: InputFile) -> Batches:
+        self.corpus.documents = read_file(file, self.corpus)
+        apply_options(self.corpus)
+        yield self.corpus.documents
 
 
-def open_source(source: Source) -> tuple[Corpus, Path | None]:
-    """Make an empty corpus for a source, and find the source on disk if it is there."""
-    source = with_split(source)
-    check_format_option(source)
-    if source.path == STANDARD_INPUT:
-        return Corpus(source, default_name(source), "standard input", labelled=False), None
-    path = locate(source)
-    return Corpus(source, default_name(source), str(path or source.path), labelled=False), path
+def files_in(path: Path) -> list[Path]:
+    return [file for entry in folder_entries(path) for file in files_in(entry)] if path.is_dir() else [path]
 
 
-def standard_input() -> io.BufferedReader:
-    return cast(io.BufferedReader, sys.stdin.buffer)
+def is_marker(name: str) -> bool:
+    return name.startswith("_") and "=" not in name
 
 
-def new_part(corpus: Corpus) -> Corpus:
-    return Corpus(corpus.source, corpus.name, corpus.where, labelled=False)
-
-
-def finished(part: Corpus, documents: list[Document]) -> Corpus:
-    part.documents = documents
-    apply_options(part)
-    return part
-
-
-def plain_text_files(folder: Path, source: Source) -> list[Path]:
-    """List the .txt files in and below a folder, unless it is a corpus: annotated for brat, or divided into splits."""
-
-    def walk(path: Path) -> list[Path]:
-        return [file for entry in folder_entries(path) for file in walk(entry)] if path.is_dir() else [path]
-
-    files = walk(folder)
-    texts = [file for file in files if file.name.lower().endswith((".txt", ".txt.gz"))]
-    is_brat = any(file.suffix == ".ann" for file in files)
-    is_in_splits = all(file.stem in ("train", "dev", "test") for file in texts)
-    if source.format != "text" and (source.format or is_brat or is_in_splits):
-        return []
-    if texts and (others := sorted(set(files) - set(texts))):
-        left_out = f"{counted(len(others), 'other')}, such as {others[0].name!r}"
-        warn(f"{folder}: only .txt files are tagged; left out {left_out}")
-    return texts
-
-
-def chunks_of(file: io.BufferedReader, where: str) -> Iterator[bytes]:
-    """Yield whatever has arrived, decompressed, so that a line that is typed or piped in is answered at once."""
-    read = file.read if file.seekable() else file.read1
-    if file.peek(2).startswith(GZIP_SIGNATURE):
-        read = gzip.GzipFile(fileobj=file).read
-    try:
-        while chunk := read(CHUNK_BYTES):
-            yield chunk
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise damaged_gzip(where, error) from error
-
-
-def read_whole(chunks: Iterator[bytes], where: str) -> bytes:
-    data = bytearray()
-    for chunk in chunks:
-        data += chunk
-        check_size(len(data), where)
-    return bytes(data)
-
-
-def stream_file(file: io.BufferedReader, path: Path | None, corpus: Corpus) -> Iterator[Part | Corpus]:
-    """Judge the format from the file's start, and then read it by runs of lines if that format allows."""
-    chunks = chunks_of(file, corpus.where)
-    head = b""
-    for chunk in chunks:
-        head += chunk
-        if b"\n" in head or len(head) >= CHUNK_BYTES:
-            break
-    chunks = chain([head], chunks)
-    encoding = corpus.source.encoding or detect_encoding(head, is_whole=ends_cleanly(head))
-    check_encoding(encoding, corpus.where)
-
-    first = new_part(corpus)
-    start = start_of(head, encoding, path, first)
-    name = choose_format(start, start.corpus) if start else None
-    is_json_lines = (
-        start and name == "json" and start.text.lstrip().startswith("{") and "}\n{" in start.text.replace("\r", "")
-    )
-    is_long_table = start and name == "table" and len(head) >= CHUNK_BYTES
-    runs = whole_lines(chunks, encoding, corpus)
-    if name == "text" or is_json_lines:
-        parts = parts_of_lines(runs, read_json_lines if is_json_lines else read_text_lines)
-    elif start and is_long_table and (layout := CsvLayout(start, start.corpus)).is_streamable:
-        first = replace(start.corpus, source=corpus.source)
-        first.how["format"] = "table"
-        parts = layout.parts(line for _, text in runs for line in text.removesuffix("\n").split("\n"))
-    else:
-        yield finished(corpus, read_file(InputFile(read_whole(chunks, corpus.where), corpus, path), corpus))
-        return
-    remark_on_unused_options(str(name), first)
-    yield from (deferred(corpus, read, None if number else first) for number, read in enumerate(parts))
-
-
-def start_of(head: bytes, encoding: str, path: Path | None, corpus: Corpus) -> InputFile | None:
-    """Return the start of a text file as a file of its own, with a corpus of its own to try the readers on."""
-    start = head.decode(encoding, "ignore").removeprefix("\ufeff")
-    if "\0" in start or InputFile(head, corpus).is_binary:
-        return None
-    trial = new_part(corpus)
-    trial.source = replace(corpus.source, encoding="utf-8")
-    return InputFile(start.encode(errors="replace"), trial, path)
-
-
-def parts_of_lines(
-    runs: Iterable[tuple[int, str]], read: Callable[[str, int, Corpus], list[Document]]
-) -> Iterator[ReadPart]:
-    for lines_before, text in runs:
-        while text:
-            cut = text.find("\n", PART_CHARACTERS) + 1 or len(text)
-            yield partial(read, text[:cut], lines_before)
-            lines_before += text.count("\n", 0, cut)
-            text = text[cut:]
-
-
-def read_text_lines(text: str, lines_before: int, part: Corpus) -> list[Document]:
-    return read_lines(split_lines(text, part.where), part, lines_before)
-
-
-def read_json_lines(text: str, lines_before: int, part: Corpus) -> list[Document]:
-    return read_whole_rows(parse_values(text, part, lines_before), part)
-
-
-def whole_lines(chunks: Iterator[bytes], encoding: str, corpus: Corpus) -> Iterator[tuple[int, str]]:
-    """Yield runs of complete lines, each after the number of lines before it."""
-    decoder = line_decoder(encoding)
-    is_settled = bool(corpus.source.encoding) or encoding.startswith(("utf-16", "utf-32"))
-    rest = ""
-    count = 0
-    for chunk in chain(filter(None, chunks), [b""]):
-        if not is_settled and not chunk.isascii():  # ASCII says nothing of what the rest is
-            is_settled = True
-            encoding = detect_encoding(chunk, is_whole=ends_cleanly(chunk))
-            if not encoding.startswith("utf"):
-                warn(f"{corpus.where}: not Unicode, so {describe_guess(chunk.decode(encoding, 'replace'), encoding)}")
-                decoder = line_decoder(encoding)
-        try:
-            rest += decoder.decode(chunk, final=not chunk)
-        except UnicodeError as error:
-            raise undecodable(chunk, error, corpus.where, encoding, count) from error
-        cut = rest.rfind("\n") + 1 if chunk else len(rest)
-        if len(rest) - cut > MAX_LINE:
-            raise line_too_long(corpus.where, count + rest.count("\n") + 1)
-        if cut:
-            yield count, rest[:cut] if count else rest[:cut].removeprefix("\ufeff")
-            count += rest.count("\n")
-            rest = rest[cut:]
-
-
-def ends_cleanly(chunk: bytes) -> bool:
-    """Say whether a chunk cannot stop within a character: it ends a line, or is too short to have been cut off."""
-    return chunk.endswith(b"\n") or len(chunk) < SMALLEST_CUT_CHUNK
-
-
-def line_decoder(encoding: str) -> io.IncrementalNewlineDecoder:
-    return io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), translate=True)
+def suffix_of(path: Path | None) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix if path else ""

@@ -1,19 +1,23 @@
 """Write tagged documents as JSON Lines, CSV or Parquet: first in parts, which are then joined into one file."""
 
 import csv
+import gzip
 import io
 import json
 import re
 import shutil
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ner.data.to_record import to_record
+from ner.data.formats.arrow import ArrowCell, arrow_values
+from ner.data.formats.common.header import distinct_names
+from ner.data.to_record import finite, set_aside, to_record
 from ner.messages import import_extra
 from ner.report.escaping import for_spreadsheet
-from ner.storage import as_json_line
+from ner.storage import as_json_line, replacing
 from ner.text.document import Document
 
 NUMBER = re.compile(r"[-+]?\d+\.?\d*(?:[eE][-+]?\d+)?")
@@ -27,16 +31,33 @@ class TableFormat(NamedTuple):
     join: Callable[[Sequence[Path], Path], None]
 
 
+@contextmanager
+def writing(out: Path) -> Iterator[Path]:
+    """Yield a scratch path, which becomes `out` once it is complete, and is gzipped if that name ends in .gz."""
+    with replacing(out) as scratch:
+        is_gzipped = out.suffix.lower() == ".gz" and scratch != out
+        plain = scratch.with_suffix("") if is_gzipped else scratch
+        yield plain
+        if is_gzipped:
+            with plain.open("rb") as content, gzip.GzipFile(scratch, "wb", compresslevel=6, mtime=0) as packed:
+                shutil.copyfileobj(content, packed)
+
+
 def to_row(document: Document) -> dict[str, Any]:
     """Write the input's own columns, under their own names, and then the entities and any relations."""
-    record = to_record(document)
     if document.row is None:
-        return record
-    ours = to_record(replace(document, fields={}))
-    del ours["text"]
-    if record["text"] and record["text"] not in document.row.values():  # the offsets count a text that was made
-        ours = {"text": record["text"]} | ours
-    return {f"input_{key}" if key in ours else key: value for key, value in document.row.items()} | ours
+        return to_record(document)
+    ours = _our_cells(document)
+    return set_aside(document.row, ours) | ours
+
+
+def _our_cells(document: Document) -> dict[str, Any]:
+    cells = to_record(replace(document, fields={}))
+    row = document.row or {}
+    # The offsets may count a text that is in no cell: one made of the row's words, or from within an object.
+    if document.text is not None and ("text" in row or document.text in ("", *map(str, row.values()))):
+        del cells["text"]
+    return cells
 
 
 def render_json(documents: Sequence[Document], schema: Any) -> bytes:
@@ -56,17 +77,17 @@ def render_csv(documents: Sequence[Document], schema: Any) -> bytes:
     for document in documents:
         row = to_row(document)
         text = document.with_text().text or ""
+        entities = row["entities"]
         if shift := len(_cell(text)) - len(text):  # so that text[start:end] holds for the cell as it is written
-            row["entities"] = [
-                entity | {"start": entity["start"] + shift, "end": entity["end"] + shift} for entity in row["entities"]
-            ]
+            entities = [each | {"start": each["start"] + shift, "end": each["end"] + shift} for each in entities]
+        row["entities"] = as_json_line(entities)  # these hold no NaN, and to look for one is slow
         rows.append({key: _cell(value) for key, value in row.items()})
     return _as_lines(rows)
 
 
 def _cell(value: Any) -> str:
     if isinstance(value, list | dict):
-        return as_json_line(value)
+        return as_json_line(finite(value))
     text = "" if value is None else str(value)
     return text if NUMBER.fullmatch(text) else for_spreadsheet(text)
 
@@ -87,11 +108,9 @@ def render_parquet(documents: Sequence[Document], schema: Any) -> bytes:
     """Write a Parquet file. Columns that came from Parquet keep their types."""
     pa, parquet = _arrow()
     rows = list(map(to_row, documents))
-    types = {}
-    for field in schema or ():
-        types[field.name] = types[f"input_{field.name}"] = field.type
-    if any("input_text" in row for row in rows) or "text" not in types:
-        types["text"] = pa.string()
+    given = dict(zip(distinct_names(schema.names), schema.types, strict=True)) if schema else {}
+    types = set_aside(given, _our_cells(documents[0]) if documents else ())
+    types.setdefault("text", None if rows else pa.string())
     labelled = [("label", pa.string()), ("text", pa.string()), ("score", pa.float64())]
     types["entities"] = pa.list_(pa.struct([("start", pa.int64()), ("end", pa.int64()), *labelled]))
     if any(document.linked for document in documents):
@@ -99,19 +118,29 @@ def render_parquet(documents: Sequence[Document], schema: Any) -> bytes:
 
     columns = {}
     for key in dict.fromkeys(key for row in rows for key in row) or ("text", "entities"):
-        values = [row.get(key) for row in rows]
-        try:
-            columns[key] = pa.array(values, types.get(key))
-        except UnicodeError:  # JSON can hold half of an emoji, and Parquet cannot
-            mended = SURROGATE.sub("\ufffd", json.dumps(values, ensure_ascii=False))
-            columns[key] = pa.array(json.loads(mended), types.get(key))
-        except (pa.ArrowException, OverflowError):
-            columns[key] = _as_text(values)
-        if "struct<>" in str(columns[key].type):  # nor can it hold an empty object
-            columns[key] = _as_text(values)
+        columns[_whole_characters(key)] = _to_array([row.get(key) for row in rows], types.get(key))
     content = io.BytesIO()
     parquet.write_table(pa.table(columns), content)
     return content.getvalue()
+
+
+def _to_array(values: list[Any], arrow_type: Any) -> Any:
+    """Make a column of the given type, or else of the one that its values share, or else of text."""
+    pa, _ = _arrow()
+    kinds = {float if type(value) is int else type(value) for value in values if value is not None}
+    if arrow_type is None and len(kinds) > 1:
+        return _as_text(values)
+    try:
+        array = pa.array([value.scalar if isinstance(value, ArrowCell) else value for value in values], arrow_type)
+    except UnicodeError:
+        return _to_array(json.loads(_whole_characters(json.dumps(values, ensure_ascii=False))), arrow_type)
+    except (pa.ArrowException, OverflowError):
+        return _as_text(values)
+    return _as_text(values) if "struct<>" in str(array.type) else array  # Parquet cannot hold an empty object
+
+
+def _whole_characters(text: str) -> str:
+    return SURROGATE.sub("\ufffd", text)  # JSON can hold half of an emoji, and Parquet cannot
 
 
 def join_parquet(parts: Sequence[Path], out: Path) -> None:
@@ -120,26 +149,16 @@ def join_parquet(parts: Sequence[Path], out: Path) -> None:
     if not parts:
         out.write_bytes(render_parquet([], None))
         return
-    fields: dict[str, Any] = {}
-    as_text = set()
-    for field in (field for part in parts for field in parquet.read_schema(part)):
-        known = fields.setdefault(field.name, field)
-        if known.type != field.type and field.name not in as_text:
-            try:
-                both = [pa.schema([known]), pa.schema([field])]
-                fields[field.name] = pa.unify_schemas(both, promote_options="permissive").field(0)
-            except pa.ArrowException:
-                fields[field.name] = pa.field(field.name, pa.string())
-                as_text.add(field.name)
-    schema = pa.schema([fields[name] for name in _ours_last(fields)])
+    types = _common_types(parts)
+    schema = pa.schema([(name, types[name] or pa.string()) for name in _ours_last(types)])
 
     def column(table: Any, field: Any) -> Any:
         if field.name not in table.column_names:
             return pa.nulls(table.num_rows, field.type)
         found = table[field.name]
-        if field.name in as_text:
-            return _as_text(found.to_pylist())
-        return found if found.type == field.type else pa.array(found.to_pylist(), field.type)
+        if types[field.name] is None:
+            return _as_text(arrow_values(found))
+        return found if found.type == field.type else _to_array(arrow_values(found), field.type)
 
     with parquet.ParquetWriter(out, schema) as writer:
         group: list[Any] = []
@@ -154,14 +173,33 @@ def join_parquet(parts: Sequence[Path], out: Path) -> None:
                 size = 0
 
 
+def _common_types(parts: Sequence[Path]) -> dict[str, Any]:
+    """Find for each column a type that holds its values in all the parts, or None if there is none."""
+    pa, parquet = _arrow()
+    found: dict[str, set[Any]] = {}
+    for field in (field for part in parts for field in parquet.read_schema(part)):
+        found.setdefault(field.name, set()).add(field.type)
+    common = {}
+    for name, types in found.items():
+        try:
+            schemas = [pa.schema([(name, one)]) for one in sorted(types, key=str)]
+            common[name] = pa.unify_schemas(schemas, promote_options="permissive").field(0).type
+            for part in parts if len(types - {pa.null()}) > 1 else ():  # a float cannot hold every integer
+                for column in parquet.ParquetFile(part).read([name]).columns:
+                    pa.array(column.to_pylist(), common[name])
+        except (pa.ArrowException, OverflowError):
+            common[name] = None
+    return common
+
+
 def _arrow() -> tuple[Any, Any]:
     return import_extra("pyarrow", "writing Parquet"), import_extra("pyarrow.parquet", "writing Parquet")
 
 
 def _as_text(values: list[Any]) -> Any:
     pa, _ = _arrow()
-    texts = [value if value is None or isinstance(value, str) else as_json_line(value) for value in values]
-    return pa.array(texts, pa.string())
+    texts = [value if value is None or isinstance(value, str) else as_json_line(finite(value)) for value in values]
+    return pa.array([text and _whole_characters(text) for text in texts], pa.string())
 
 
 def _as_lines(records: list[dict[str, Any]]) -> bytes:

@@ -3,34 +3,33 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby, islice
+from itertools import groupby
 from numbers import Real
 from typing import Any, NamedTuple, overload
 
 import numpy as np
 
 from ner.config.sections import TaggingConfig
-from ner.data.corpora import read_corpus, warn_of_oddities
-from ner.data.formats.memory import InMemory, is_table
-from ner.data.source import Source
-from ner.data.to_record import SCORE_DIGITS, to_record
+from ner.data.corpora import warn_of_oddities
+from ner.data.formats.memory import is_table, plain, rows_of
+from ner.data.rows import RowReader, split_document
+from ner.data.source import Corpus, Source
+from ner.data.to_record import SCORE_DIGITS, set_aside, to_record
 from ner.encoder.files import CheckpointFiles
 from ner.messages import UserError, counted, warn
 from ner.report.notebook import Record, Records
 from ner.scoring.calibration import Calibration
 from ner.tagging.decoding.decoder import Decoder, types_of
-from ner.tagging.decoding.scheme import TagScheme
+from ner.tagging.decoding.tags import SoftmaxDecoder
 from ner.tagging.examples import Example
 from ner.text.compounds import join_compounds
 from ner.text.document import Document, Sentence, Span, in_buffers
 from ner.text.span_limits import SpanLimits, count_beyond_tags
 from ner.text.splitter import split_text
-from ner.text.tags import spans_to_tags, tags_to_spans
+from ner.text.tags import spans_to_tags
 from ner.text.units import split_words
 
-RECORDS_AT_ONCE = 1000
 CHUNK_POSITIONS = 2**15  # hidden states that are held at once, however long a document is
-LEAST_SHARE_OF_B = 0.25  # an IOB2 tagger opens more of its entities with B- than this
 
 
 @dataclass(frozen=True)
@@ -57,6 +56,7 @@ class Predictor(ABC):
     """A tagger as its user sees it. `Tagger` runs the network in torch, and `ExportedTagger` in ONNX Runtime."""
 
     loaded_from: CheckpointFiles  # set by `tasks.load`
+    precision = "as exported"  # of the matmuls
     finds_relations = False
     finds_facts = False
     symmetric: Sequence[str] = ()  # relations whose direction does not count
@@ -89,25 +89,35 @@ class Predictor(ABC):
     @overload
     def predict(self, texts: str, *, min_confidence: float = 0.0) -> Record: ...
     @overload
-    def predict(self, texts: Iterable[Any], *, min_confidence: float = 0.0) -> Records: ...
-    def predict(self, texts: str | Iterable[Any], *, min_confidence: float = 0.0) -> Record | Records:
+    def predict(
+        self, texts: Iterable[Any], *, min_confidence: float = 0.0, text_column: str | None = None
+    ) -> Records: ...
+    def predict(
+        self, texts: str | Iterable[Any], *, min_confidence: float = 0.0, text_column: str | None = None
+    ) -> Record | Records:
         """Finds the entities in each raw text, record, document or row of a table. One string gives one record."""
-        records = Records(self.stream(texts, min_confidence=min_confidence))
+        records = Records(self.stream(texts, min_confidence=min_confidence, text_column=text_column))
         return records[0] if isinstance(texts, str) else records
 
-    def stream(self, texts: str | Iterable[Any], *, min_confidence: float = 0.0) -> Iterator[Record]:
+    def stream(
+        self, texts: str | Iterable[Any], *, min_confidence: float = 0.0, text_column: str | None = None
+    ) -> Iterator[Record]:
         """Does what `predict` does, but lazily: it holds a bounded number of texts at a time."""
         check_confidence(min_confidence)
-        items = () if is_table(texts) else numbered(texts)
-        documents = _read_unlabelled(texts) if is_table(texts) else self._documents_of(items)
+        source = Source("texts", text_column=None if text_column is None else str(text_column))
+        corpus = Corpus(source, "texts", f"the {type(texts).__name__}", labelled=False, unit="row")
+        items = enumerate(rows_of(texts, corpus)) if is_table(texts) else numbered(texts)
+        documents = map(split_document, self._documents_of(items, corpus))
         return (Record(to_record(document)) for document in self.annotate(documents, min_confidence))
 
-    def _documents_of(self, items: Iterable[tuple[int, Any]]) -> Iterator[Document]:
-        for are_records, run in groupby(items, lambda item: isinstance(item[1], Mapping | Document)):
-            if not are_records:
-                yield from (self.split(text, f"texts[{index}]") for index, text in run)
-            while are_records and (records := [record for _, record in islice(run, RECORDS_AT_ONCE)]):
-                yield from _read_unlabelled(records)
+    def _documents_of(self, items: Iterable[tuple[int, Any]], corpus: Corpus) -> Iterator[Document]:
+        reader = RowReader()
+        for are_records, run in groupby(items, lambda item: isinstance(item[1], Mapping)):
+            if are_records:
+                yield from reader.read_records(((index + 1, plain(record)) for index, record in run), corpus)
+            else:
+                yield from (item if isinstance(item, Document) else self.split(item, f"texts[{i}]") for i, item in run)
+        warn_of_oddities(corpus, as_gold=False)
 
     def tag(self, sentences: Iterable[Sequence[str]], *, min_confidence: float = 0.0) -> list[list[str]]:
         """Returns an IOB2 tag for every word of every sentence."""
@@ -140,9 +150,15 @@ class Predictor(ABC):
 
     def decode(self, sentences: Sequence[Sentence], scores: list[np.ndarray]) -> list[Sentence]:
         """Returns copies of the sentences with the entities that the head's scores give."""
-        if self.may_be_iob1 and self.settings.decoding == "viterbi":
-            self._warn_of_iob1(scores)
-        return list(map(self.with_entities, sentences, map(self.decoder().decode, scores)))
+        decoder = self.decoder()
+        # Labels don't tell IOB1 from IOB2, whose constraints would cost an IOB1 tagger most of its entities.
+        # Each sentence is judged alone, so that its entities do not depend on the other texts.
+        unconstrained = SoftmaxDecoder(self.labels, replace(self.settings, decoding="argmax"), self.limits, {})
+        decoded = []
+        for sentence, own in zip(sentences, scores, strict=True):
+            is_iob1 = self.may_be_iob1 and unconstrained.scheme.is_iob1(own.argmax(axis=1))
+            decoded.append(self.with_entities(sentence, (unconstrained if is_iob1 else decoder).decode(own)))
+        return decoded
 
     def with_entities(self, sentence: Sentence, entities: list[tuple[Span, float]]) -> Sentence:
         """Returns a copy of a sentence with the head's entities, and with their probabilities calibrated."""
@@ -158,20 +174,11 @@ class Predictor(ABC):
         for document in documents:
             own = [next(remaining) if old.words else replace(old, spans=[], relations=[]) for old in document.sentences]
             fields = document.fields
-            if document.relations:  # they point into the input's entities, and would be read as our predictions
-                fields = {"input_relations" if key == "relations" else key: value for key, value in fields.items()}
+            if document.spans:  # any relations point into the input's entities, and would pass for our predictions
+                fields = set_aside(fields, ["relations"])
             unlinked = replace(document, groups=None, facts=None, supports=None)
             predicted.append(replace(unlinked.with_sentences(own), linked=self.finds_relations, fields=fields))
         return predicted
-
-    def _warn_of_iob1(self, scores: list[np.ndarray]) -> None:
-        """Labels don't tell IOB1 from IOB2, and IOB2's constraints would cost an IOB1 tagger most of its entities."""
-        opening_tags = []
-        for path in (sentence.argmax(axis=1) for sentence in scores):
-            opening_tags += [path[span.start] for span in tags_to_spans([self.labels[index] for index in path])]
-        if len(opening_tags) >= 2 and TagScheme(self.labels).may_start[opening_tags].mean() < LEAST_SHARE_OF_B:
-            warn("this tagger opens its entities with I-, as in IOB1; use --decoding argmax, or many will be lost")
-            self.may_be_iob1 = False
 
 
 def by_sentence(scores: np.ndarray, sentences: Sequence[Sentence]) -> list[np.ndarray]:
@@ -180,12 +187,6 @@ def by_sentence(scores: np.ndarray, sentences: Sequence[Sentence]) -> list[np.nd
         remedy = "its weights are damaged, train.lr was too high, or it needs precision fp32"
         raise UserError(f"the model's output is non-finite: {remedy}")
     return np.split(scores, np.cumsum([len(sentence.words) for sentence in sentences[:-1]], dtype=int))
-
-
-def _read_unlabelled(table: Any) -> list[Document]:
-    corpus = read_corpus(Source(InMemory(table)), labelled=False)
-    warn_of_oddities(corpus, as_gold=False)
-    return corpus.documents
 
 
 def numbered(items: Any) -> Iterable[tuple[int, Any]]:

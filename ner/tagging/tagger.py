@@ -35,6 +35,7 @@ class Tagger(Predictor):
         self.model = model.to(hardware.device)
         self.pretrained = pretrained
         self.hardware = hardware
+        self.precision = hardware.precision
         self.hidden_size = model.encoder.config.hidden_size
 
     @property

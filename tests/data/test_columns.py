@@ -202,14 +202,6 @@ def test_other_encodings_are_read_with_a_warning(write, capsys, words, encoding)
     assert words_of(documents) == [words.split()] and f"read as {encoding}" in capsys.readouterr().err
 
 
-def test_a_stray_byte_in_utf_8_is_shown_by_the_warning_and_found_by_the_option(write, capsys):
-    path = write(CLEAN.encode() + b"caf\xe9\tO\n")
-    ner.read(path)
-    assert "JosÃ©" in capsys.readouterr().err
-    with pytest.raises(UserError, match="line 7: not valid utf-8"):
-        read(path, encoding="utf-8")
-
-
 def test_options_settle_what_detection_cannot(write):
     assert mentions_of(read(write("Москва B-LOC\n".encode("cp1251")), encoding="cp1251").documents) == [
         ("Москва", "LOC")

@@ -187,12 +187,6 @@ def test_an_option_that_plain_text_cannot_use_is_named(write, option):
     assert [oddity.kind for oddity in part.oddities] == [f"unused option {name}" for name in option]
 
 
-def test_a_stream_finds_its_encoding_after_a_long_start_in_ascii(write, capsys):
-    text = "plain\n" * 30_000 + "Ayşe Doğan dün İstanbul şehrinde ışık yaktığını söyledi\n"
-    assert streamed(write(text.encode("cp1254")))[-1].text == text.split("\n")[-2]
-    assert "read as cp1254" in capsys.readouterr().err
-
-
 def test_a_format_is_one_entry_in_the_table(write, monkeypatch):
     def read_slashes(file, corpus):
         words, labels = zip(*(pair.split("/") for pair in file.text.split()), strict=True)

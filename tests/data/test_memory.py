@@ -53,6 +53,22 @@ def test_data_in_memory_reads_evaluates_and_is_tagged_as_a_file_is(trained):
         ner.read([{"text": "Ada", "entities": [[0, 3, "PER"]]}, None])
 
 
+def test_a_table_in_memory_keeps_its_rows_and_cells(trained):
+    import datasets
+
+    tagger = ner.load(trained)
+    rows = [{"token": "x1", "note": "ok", "review": text, "tags": ["news"]} for text in (None, *TEXTS[:2] * 2)]
+    others = [{"token": "x1", "tags": ["news"]}] * 5
+    for table in (rows, pandas.DataFrame(rows), pa.Table.from_pylist(rows), datasets.Dataset.from_list(rows)):
+        records = tagger.predict(table)
+        assert [record["text"] for record in records] == ["", *TEXTS[:2] * 2]
+        assert [{key: record[key] for key in others[0]} for record in records] == others
+        assert [record["text"] for record in tagger.predict(table, text_column="note")] == ["ok"] * 5
+    with pytest.raises(ValueError, match="no column 'body'; found 'token'"):
+        tagger.predict(rows, text_column="body")
+    assert tagger.predict([{"tokens": ["Ada", "sang"]}])[0]["text"] == "Ada sang"
+
+
 def test_training_on_data_in_memory(checkpoint, cli, tmp_path):
     documents, _, frame, *_ = in_every_form()
     config = {"encoder": {"name": str(checkpoint())}, "train": TINY_TRAINING}

@@ -1,22 +1,24 @@
 """Batch jobs, and the tables that they write."""
 
+import contextlib
 import csv
 import datetime
 import decimal
+import gzip
 import json
-import random
+import re
+import shutil
 import subprocess
 import sys
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from helpers import json_lines, words_of
+from helpers import edit_json, json_lines, words_of
 
 import ner
-from ner.data.corpora import read_corpus
-from ner.data.source import Source
-from ner.serving import job, stream, table_parts
+from ner.data import textfile
+from ner.serving import job, stream
 
 TEXTS = [" ".join(words) for words in words_of(ner.read("sample:train"))]
 
@@ -34,8 +36,8 @@ def export(trained, tmp_path_factory):
 
 @pytest.fixture
 def small_parts(monkeypatch):
-    monkeypatch.setattr(table_parts, "PART_ROWS", 16)
-    monkeypatch.setattr(stream, "CHUNK_BYTES", 4097)
+    monkeypatch.setattr(stream, "PART_ROWS", 16)
+    monkeypatch.setattr(textfile, "CHUNK_BYTES", 4097)
 
 
 @pytest.fixture
@@ -80,22 +82,6 @@ def test_records_of_any_shape_become_one_table(trained, cli, write, tmp_path, mo
     assert pq.read_table(tmp_path / "empty.parquet").column_names == ["text", "entities"]
 
 
-@pytest.mark.parametrize("delimiter", [",", ";", "\t"])
-def test_a_streamed_table_reads_as_a_whole_one_does(write, small_parts, delimiter):
-    rng = random.Random(0)
-    cells = ['"two\nlines"', '"with ""quotes"" in it"', f'"a{delimiter} b"', "", '5" nail', *TEXTS[:5]]
-    rows = [f"{number}{delimiter}{rng.choice(cells).replace(' ,', '')}{delimiter}x" for number in range(400)]
-    rows[300] = f'300{delimiter}"a stray quote{delimiter}x'
-    source = Source(str(write("\r\n".join([delimiter.join(["id", "note", "ward"]), *rows]), "notes.csv")))
-    parts = list(stream.stream_corpus(source))
-    whole = read_corpus(source, labelled=False).documents
-    streamed = [document for part in parts for document in part.documents]
-    assert len(parts) > 10 and len(whole) == 400
-    assert [(item.text, item.row, item.line) for item in streamed] == [
-        (item.text, item.row, item.line) for item in whole
-    ]
-
-
 @pytest.mark.parametrize("suffix", ["jsonl", "csv", "parquet"])
 def test_a_job_goes_on_after_a_full_disk(trained, linked, cli, table, tmp_path, small_parts, monkeypatch, suffix):
     whole, out = tmp_path / f"whole.{suffix}", tmp_path / f"out.{suffix}"
@@ -111,6 +97,8 @@ def test_a_job_goes_on_after_a_full_disk(trained, linked, cli, table, tmp_path, 
     with monkeypatch.context() as patch:
         patch.setattr(job.JobFolder, "add", fill_the_disk)
         assert "continue with --resume" in cli(*command, status=2).err and not out.exists()
+    assert "give --resume" in cli(*command, status=2).err
+    assert "the precision changed" in cli(*command, "--resume", "--precision", "fp16", status=2).err
     assert "the model" in cli(*command, "--resume", "--ckpt", linked, status=2).err
     assert "the options changed" in cli(*command, "--resume", "--min-confidence", "0.5", status=2).err
     content = table.read_bytes()
@@ -119,6 +107,114 @@ def test_a_job_goes_on_after_a_full_disk(trained, linked, cli, table, tmp_path, 
     table.write_bytes(content)
     assert "resumed at document 48\n" in cli(*command, "--resume").err
     assert out.read_bytes() == whole.read_bytes() and not list(tmp_path.glob("*.partial"))
+
+
+@pytest.fixture
+def stopped(trained, cli, write, tmp_path, small_parts):
+    """The command of a job of 60 rows that has stopped at a bad one, with three parts finished."""
+    rows = [json.dumps({"id": number, "text": TEXTS[number]}) for number in range(60)]
+    rows[50] = rows[50][:-1]
+    shutil.copytree(trained / "best", tmp_path / "tagger")
+    command = ["predict", "--ckpt", tmp_path / "tagger", write("\n".join(rows) + "\n", "in.jsonl")]
+    command += ["--out", tmp_path / "out.jsonl"]
+    assert "line 51: not valid JSON" in cli(*command, "--resume", status=2).err
+    return command
+
+
+def ids_in(path):
+    return [record["id"] for record in json_lines(path.read_text())]
+
+
+def test_a_job_goes_on_once_its_bad_row_is_mended(stopped, cli, tmp_path):
+    source = tmp_path / "in.jsonl"
+    source.write_text(source.read_text().replace('"\n', '"}\n'))
+    assert "resumed at document 48\n" in cli(*stopped, "--resume").err
+    assert ids_in(tmp_path / "out.jsonl") == list(range(60))
+
+
+@pytest.mark.parametrize("damage", [lambda content: b"", lambda content: content.replace(b"score", b"scorn")])
+def test_a_damaged_part_is_tagged_again_and_a_bad_row_can_be_skipped(stopped, cli, tmp_path, damage):
+    (part,) = tmp_path.glob("out.jsonl.partial/part-1-*")
+    part.write_bytes(damage(part.read_bytes()))
+    said = cli(*stopped, "--resume", "--skip-bad-rows").err
+    assert "resumed at document 16\n" in said and "skipped 1 ruined row" in said
+    assert ids_in(tmp_path / "out.jsonl") == [*range(50), *range(51, 60)]
+
+
+@pytest.mark.parametrize("name, what", [("tokenizer_config.json", "tokenizer"), ("ner.json", "model")])
+def test_a_job_notices_another_tokenizer_or_other_settings(stopped, cli, tmp_path, name, what):
+    edit_json(tmp_path / "tagger" / name)
+    assert f"the {what} changed" in cli(*stopped, "--resume", status=2).err
+    assert "resumed" not in cli(*stopped, "--overwrite", "--skip-bad-rows").err
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "csv", "parquet"])
+@pytest.mark.parametrize("damage, resumed_at", [(None, 48), ("emptied", 16), ("of other rows", 16)])
+def test_the_sound_parts_of_a_job_of_format_1_are_kept(stopped, cli, tmp_path, suffix, damage, resumed_at):
+    command = [*stopped, "--out", tmp_path / f"old.{suffix}", "--resume"]
+    cli(*command, status=2)
+    folder = tmp_path / f"old.{suffix}.partial"
+    first, middle, _ = (part.rename(folder / part.name.rsplit("-", 2)[0]) for part in sorted(folder.glob("part-*")))
+    if damage:
+        middle.write_bytes(b"" if damage == "emptied" else first.read_bytes())
+    stored = json.loads((folder / "job.json").read_text())
+    old = {"format": 1, "input": "0", "model": stored["model"], "options": [*stored["options"], [{"path": ""}]]}
+    (folder / "job.json").write_text(json.dumps(old))
+    assert f"resumed at document {resumed_at}\n" in cli(*command, "--skip-bad-rows").err
+    cli(*stopped, "--out", tmp_path / f"new.{suffix}", "--skip-bad-rows")
+    assert (tmp_path / f"old.{suffix}").read_bytes() == (tmp_path / f"new.{suffix}").read_bytes()
+
+
+def test_a_job_notices_another_export(stopped, export, cli, tmp_path):
+    copy = shutil.copytree(export, tmp_path / "export")
+    command = [*stopped, "--ckpt", copy, "--out", tmp_path / "exported.jsonl", "--resume"]
+    assert "line 51" in cli(*command, status=2).err
+    for name in ("tokenizer.json", "tokenizer_config.json", "ner.json"):
+        content = (copy / name).read_bytes()
+        (copy / name).write_bytes(content + b" ")
+        # An export's own checksums may be the first to notice.
+        assert re.search("changed|damaged", cli(*command, "--skip-bad-rows", status=2).err)
+        (copy / name).write_bytes(content)
+    assert "resumed at document 48" in cli(*command, "--skip-bad-rows").err
+
+
+def test_the_lock_file_is_deleted_only_once_it_is_released(trained, cli, write, tmp_path, monkeypatch):
+    locked, was_there = job.locked, []
+
+    @contextlib.contextmanager
+    def watched(folder, message):
+        with locked(folder, message):
+            yield
+            was_there.append((folder / ".lock").exists())
+
+    monkeypatch.setattr(job, "locked", watched)
+    cli("predict", "--ckpt", trained, write("Ada"), "--out", tmp_path / "out.jsonl")
+    assert was_there == [True] and not list(tmp_path.glob("*.partial"))
+
+
+def test_an_output_is_what_it_is_called(trained, cli, write, tmp_path):
+    command = ["predict", "--ckpt", trained, write("Ada left"), "--out"]
+    for name, flags, start in [("a.jsonl.gz", [], "{"), ("a.csv.gz", [], "text,"), ("a.gz", ["--to", "text"], "")]:
+        cli(*command, tmp_path / name, *flags)
+        content = gzip.decompress((tmp_path / name).read_bytes()).decode()
+        assert content.startswith(start) and "left" in content
+    for name in ("a.xlsx", "a.parquet.gz", "a.jsonl.zst"):
+        assert "cannot be written" in cli(*command, tmp_path / name, status=2).err
+    assert "another suffix" in cli(*command, tmp_path / "a.parquet", "--to", "csv", status=2).err
+
+
+@pytest.mark.parametrize("rows_in_a_part", [1, 16])
+def test_odd_values_come_out_whole(trained, cli, write, tmp_path, monkeypatch, rows_in_a_part):
+    monkeypatch.setattr(stream, "PART_ROWS", rows_in_a_part)
+    columns = {"text": ["Ada", "Bo"], "x": [float("nan"), float("inf")], "day": pa.array([-800_000, 0], pa.date32())}
+    pq.write_table(pa.table(columns), tmp_path / "in.parquet")
+    printed = cli("predict", "--ckpt", trained, tmp_path / "in.parquet").out
+    assert [(row["x"], row["day"]) for row in json_lines(printed)] == [(None, "-0221-09-04"), ("inf", "1970-01-01")]
+    cli("predict", "--ckpt", trained, tmp_path / "in.parquet", "--out", tmp_path / "out.parquet")
+    assert pq.read_table(tmp_path / "out.parquet")["day"].combine_chunks().equals(columns["day"])
+    source = write(f'{{"text": "Ada", "n": {2**60 + 1}}}\n{{"text": "Bo", "n": 0.5}}\n', "in.jsonl")
+    cli("predict", "--ckpt", trained, source, "--out", tmp_path / "out.parquet")
+    assert pq.read_table(tmp_path / "out.parquet")["n"].to_pylist() == [str(2**60 + 1), "0.5"]
 
 
 def test_two_ranks_finish_a_killed_job_in_input_order(trained, write, tmp_path):

@@ -11,14 +11,14 @@ import pytest
 from helpers import json_lines, mentions_of
 
 import ner
+from ner.data import textfile
 from ner.data.corpora import SAMPLE
-from ner.serving import stream
 
 TEXT = ". ".join(" ".join(document.sentences[0].words[:-1]) for document in ner.read(SAMPLE / "train.txt")[:6]) + "."
 
 
 def test_plain_text_is_a_document_a_line_in_order(trained, cli, write, monkeypatch):
-    monkeypatch.setattr(stream, "CHUNK_BYTES", 4097)
+    monkeypatch.setattr(textfile, "CHUNK_BYTES", 4097)
     texts = [TEXT, "", "He went out", "B-cell lymphoma", "é" * 5000, "a\u2028b", TEXT * 20]
     expected = ner.load(trained).predict(texts)
     assert expected[0]["entities"] and all(0 < each["score"] <= 1 for each in expected[0]["entities"])
@@ -82,7 +82,10 @@ def test_ids_and_other_fields_are_carried_through(trained, cli, write, tmp_path)
     assert fields(write(f'id,ward,label,text\n007,B,urgent,"{TEXT}"\n8,,0,"a\nb"\n', "notes.csv")) == records
     write("One\nline two", "folder/b.txt")
     write("word tag\nAda O", "folder/a.txt")
-    assert fields(tmp_path / "folder") == [{"id": "a", "text": "word tag\nAda O"}, {"id": "b", "text": "One\nline two"}]
+    assert fields(tmp_path / "folder") == [
+        {"id": "a", "file": "a.txt", "text": "word tag\nAda O"},
+        {"id": "b", "file": "b.txt", "text": "One\nline two"},
+    ]
 
 
 @pytest.mark.parametrize(
@@ -128,6 +131,12 @@ def test_brat_output_reads_back_across_lines(trained, cli, write, tmp_path):
     )
     expected = [(each["text"], each["label"]) for each in ner.load(trained).predict(text)["entities"]]
     assert expected and mentions_of(ner.read(tmp_path / "out")) == expected
+
+
+def test_a_type_that_the_tagger_lacks_is_refused(trained, cli, write):
+    command = ["predict", "--ckpt", trained, write(TEXT), "--types", "PERSON"]
+    assert "no type 'PERSON'; did you mean 'PER'" in cli(*command, status=2).err
+    assert {each["label"] for each in json.loads(cli(*command, "--rename", "PER=PERSON").out)["entities"]} == {"PERSON"}
 
 
 def test_an_unknown_gold_type_counts_against_recall(trained, cli, write):

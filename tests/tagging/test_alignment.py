@@ -233,6 +233,7 @@ def test_a_long_sentence_is_trained_a_window_at_a_time_and_no_entity_is_cut(tagg
     assert [span.end - span.start for gold in parts for span in gold.spans] == [3] * 7500
 
 
-def test_a_foreign_iob1_tagger_gets_a_warning(tagger, capsys):
-    tagger.tag([["of", "and", "of"]])
-    assert "--decoding argmax" in capsys.readouterr().err
+def test_a_foreign_iob1_tagger_is_decoded_rightly_whatever_comes_with_a_text(tagger):
+    iob1, expected = ["of", "and", "of", "of", "in"], ["B-PER", "O", "B-PER", "I-PER", "B-PER"]
+    assert tagger.tag([iob1]) == [expected]
+    assert tagger.tag([*[["in", "of"]] * 50, iob1])[-1] == expected

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ner.data.formats.common.file import InputFile
+from ner.data.formats.common.header import distinct_names
 from ner.data.formats.common.names import TAG_KEYS
 from ner.data.formats.common.tables import read_values
 from ner.data.source import Corpus, pick_splits
@@ -16,6 +17,29 @@ from ner.messages import UserError, import_extra
 from ner.text.document import Document
 
 CONVERTED = "refs/convert/parquet"  # the Hub's own copy of a data set whose loading script `datasets` now refuses
+
+
+class ArrowCell(str):
+    """The text of a value that Python has no type for, such as a date before the year 1."""
+
+    scalar: Any  # the value itself, for a Parquet file to be written
+
+
+def arrow_rows(table: Any) -> list[dict[str, Any]]:
+    """Return the rows of an Arrow table or batch."""
+    names = distinct_names(table.schema.names)
+    return [dict(zip(names, cells, strict=True)) for cells in zip(*map(arrow_values, table.columns), strict=True)]
+
+
+def arrow_values(column: Any) -> list[Any]:
+    try:
+        return column.to_pylist()
+    except (OverflowError, ValueError):
+        if len(column) > 1:
+            return [value for index in range(len(column)) for value in arrow_values(column.slice(index, 1))]
+        cell = ArrowCell(" ".join(column.to_string().split()).strip("[ ]"))
+        cell.scalar = column[0]
+        return [cell]
 
 
 def matches(file: InputFile, corpus: Corpus) -> bool:
@@ -28,7 +52,7 @@ def read(file: InputFile, corpus: Corpus) -> list[Document]:
         table = parquet.read_table(io.BytesIO(file.data))
     corpus.how["format"] = "Parquet"
     corpus.arrow_schema = table.schema
-    return read_rows(table.to_pylist(), features_of(table.schema), corpus)
+    return read_rows(arrow_rows(table), features_of(table.schema), corpus)
 
 
 @contextmanager

@@ -2,21 +2,26 @@
 
 import csv
 import re
-from collections import Counter
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 
 from ner.data.formats.common.cells import SPAN_LIST
 from ner.data.formats.common.evidence import Evidence, cannot_be_prose, tag_evidence
-from ner.data.formats.common.file import InputFile
+from ner.data.formats.common.file import HEAD_LINES, InputFile
 from ner.data.formats.common.header import Row, find_header
 from ner.data.formats.common.tables import read_table
 from ner.data.source import Corpus
 from ner.data.textfile import MAX_LINE
+from ner.messages import UserError
 from ner.text.document import Document
 
 DELIMITERS = "\t,;|"
 DECLARED_DELIMITER = re.compile(r'"?sep=(.)"?\s')  # Excel's first line
 SHORT_TITLE = re.compile(r"(?:[\w#]+(?:[ .-][\w#]+){0,2})?")
 WIDEST_SPACED_TABLE = 6  # columns
+FEWEST_SWALLOWED = 4  # lines; fewer may well be one cell, even if each of them looks like a row
+STRAY_QUOTES = "row whose quotes break the rules of CSV, and are read as text"
 
 
 def matches(file: InputFile, corpus: Corpus) -> bool:
@@ -26,53 +31,86 @@ def matches(file: InputFile, corpus: Corpus) -> bool:
 def read(file: InputFile, corpus: Corpus) -> list[Document]:
     delimiter = find_delimiter(file, corpus, is_table=True) or "\t"
     corpus.how["separator"] = {"\t": "tab", " ": "space"}.get(delimiter, repr(delimiter))
-    rows, stray_quotes = parse_rows(file.lines(), delimiter)
+    rows, stray_quotes = parse_rows(file.lines(), delimiter, corpus.where)
     for line in stray_quotes:
-        corpus.remark("row whose quotes break the rules of CSV, and are read as text", line)
+        corpus.remark(STRAY_QUOTES, line)
     return read_table(rows[1:] if DECLARED_DELIMITER.match(file.text) else rows, corpus)
 
 
-def parse_rows(lines: list[str], delimiter: str) -> tuple[list[Row], list[int]]:
-    """Parse by the rules of CSV. Also return the lines that break them, where a quote is an ordinary character."""
-    literal = [Row(number, line.split(delimiter)) for number, line in enumerate(lines, 1)]
+def parse_rows(lines: list[str], delimiter: str, where: str = "the table") -> tuple[list[Row], list[int]]:
+    """Parse lines that have no line ends. Also return those where a quote is an ordinary character."""
     if delimiter == " ":
-        return [Row(number, [cell for cell in cells if cell]) for number, cells in literal], []
+        return [Row(number, list(filter(None, line.split(" ")))) for number, line in enumerate(lines, 1)], []
+    parsed = list(stream_rows((line + "\n" for line in lines), delimiter, where))
+    return [row for row, _ in parsed], [row.line for row, is_stray in parsed if is_stray]
 
+
+def stream_rows(lines: Iterable[str], delimiter: str, where: str) -> Iterator[tuple[Row, bool]]:
+    """Yield each row, and whether its quotes break the rules of CSV. The lines have their line ends."""
+    lines = iter(lines)
+    head = list(islice(lines, HEAD_LINES))
+    closing = ['"'] if len(head) == HEAD_LINES else []  # of a cell that goes on past the head
+    quoted = {number for number, line in enumerate(head, 1) if has_opening_quote(line, delimiter)}
+    trial = split_rows([*head, *closing], delimiter, where, writer_quotes=None)
+    # Whatever wrote the file does not quote, if its quotes break the rules more often than they keep them.
+    balance = sum(-1 if is_stray else 1 for row, is_stray in trial if row.line in quoted)
+    return split_rows(chain(head, lines), delimiter, where, writer_quotes=balance > 0 if balance else None)
+
+
+def has_opening_quote(line: str, delimiter: str) -> bool:
+    return line.startswith('"') or f'{delimiter}"' in line
+
+
+def split_rows(
+    lines: Iterable[str], delimiter: str, where: str, writer_quotes: bool | None
+) -> Iterator[tuple[Row, bool]]:
+    """Parse by the rules of CSV. A row that breaks them is one line, in which quotes are text.
+
+    `writer_quotes` says whether the file's writer keeps those rules, and is None if the file's start does not show.
+    """
     csv.field_size_limit(max(MAX_LINE, csv.field_size_limit()))
-    rows = []
-    stray_quotes = []
-    quoted_rows = 0
-    index = 0
-    while index < len(lines):
-        row = literal[index]
-        length = 1
-        if any(cell.startswith('"') for cell in row.cells):
-            if parsed := parse_quoted_row(lines, index, delimiter):
-                cells, length = parsed
-                row = Row(row.line, cells)
-                quoted_rows += 1
-            else:
-                stray_quotes.append(row.line)
-        rows.append(row)
-        index += length
-    if len(stray_quotes) > quoted_rows:  # whatever wrote this file does not quote
-        return literal, []
-    return rows, stray_quotes
+    remaining = enumerate(lines, 1)
+    put_back: deque[tuple[int, str]] = deque()
+
+    def lines_of_row(taken: list[tuple[int, str]]) -> Iterator[str]:
+        yield taken[0][1]
+        # From any but the last of the lines that were put back, an open quote would run into the same fault.
+        while not put_back and (following := next(remaining, None)):
+            taken.append(following)
+            yield following[1]
+
+    width = 0  # of the row before
+    while first := put_back.popleft() if put_back else next(remaining, None):
+        number, line = first
+        cells = line.rstrip("\r\n").split(delimiter)
+        is_stray = False
+        if has_opening_quote(line, delimiter) and (writer_quotes is not False or len(cells) != width):
+            taken = [first]
+            try:
+                quoted = next(csv.reader(lines_of_row(taken), delimiter=delimiter, strict=True))
+            except csv.Error:
+                quoted = None
+            if len(taken) > 1 and are_rows([line for _, line in taken], delimiter, width, writer_quotes):
+                quoted = None
+            elif quoted is None and sum(len(line) for _, line in taken) > MAX_LINE:
+                problem = f"a quoted cell is past the limit of {MAX_LINE:,} characters; close its quote, or divide it"
+                raise UserError(f"{where}, line {number}: {problem}")
+            is_stray = quoted is None
+            cells = quoted or cells
+            put_back.extend(taken[1:] if is_stray else ())
+        width = len(cells) if any(cells) else width
+        yield Row(number, cells), is_stray and writer_quotes is not False
 
 
-def parse_quoted_row(lines: list[str], first: int, delimiter: str) -> tuple[list[str], int] | None:
-    """Return the cells of the row that starts at `first`, and its number of lines, if its quotes are in order."""
-    reader = csv.reader((lines[index] + "\n" for index in range(first, len(lines))), delimiter=delimiter, strict=True)
-    try:
-        cells = next(reader)
-    except csv.Error:
-        return None
-    # Two words that are lone quotes would pass for one long quoted cell, and swallow the rows between.
-    first_cells = lines[first].split(delimiter)
-    last_cells = lines[first + reader.line_num - 1].split(delimiter)
-    if reader.line_num > 1 and len(first_cells) > 1 and '"' in first_cells and len(first_cells) == len(last_cells):
-        return None
-    return cells, reader.line_num
+def are_rows(lines: list[str], delimiter: str, width: int, writer_quotes: bool | None) -> bool:
+    """Say whether lines that pass for one quoted row are really rows, which two stray quotes would swallow."""
+    rows = [line.rstrip("\r\n").split(delimiter) for line in lines if line.strip()]
+    first, last = rows[0], rows[-1]
+    if not writer_quotes and len(first) == len(last) > 1 and ('"', '"') in zip(first, last, strict=True):
+        return True  # each quote is a whole cell, as in a table of words
+    # In prose, a space follows each comma.
+    fit = [len(cells) == width > 1 and not any(cell.startswith(" ") for cell in cells) for cells in rows]
+    return len(rows) >= FEWEST_SWALLOWED and fit[0] and sum(fit) >= 0.9 * len(fit)
 
 
 class Trial:
@@ -150,4 +188,10 @@ def find_delimiter(file: InputFile, corpus: Corpus, is_table: bool) -> str | Non
     tabs, *others = trials
     if file.suffix == ".tsv" and not corpus.labelled and tabs.regularity > 0.95:
         return "\t"
-    return max([*others, tabs], key=lambda trial: trial.regularity).delimiter if is_table else None
+    if not is_table:
+        return None
+    if file.first_line.strip(' "').lower() in ("text", corpus.source.text_column):  # a table of one column
+        return "\t" if file.suffix == ".tsv" else ","
+    # A cell that is longer than the file's head hides all rows but the header.
+    in_order = trials if file.suffix == ".tsv" else [*others, tabs]
+    return max(in_order, key=lambda trial: (trial.delimiter in file.first_line, trial.regularity)).delimiter

@@ -36,13 +36,13 @@ def read(file: InputFile, corpus: Corpus) -> list[Document]:
     return read_values([(number, record) for number, record in enumerate(records, 1) if record is not None], corpus)
 
 
-def parse_values(text: str, corpus: Corpus, lines_before: int = 0) -> list[tuple[int, Any]]:
+def parse_values(text: str, corpus: Corpus, lines_before: int | None = None) -> list[tuple[int, Any]]:
     """Parse every JSON value, each after its line. There may be one, one on each line, or several that are indented."""
     text = unify_line_ends(text)
     decoder = json.JSONDecoder(strict=False)
     values: list[tuple[int, Any]] = []
-    is_json_lines = None  # worked out at the first fault
-    line = lines_before + 1
+    is_json_lines = None if lines_before is None else True  # if not known, it is worked out at the first fault
+    line = (lines_before or 0) + 1
     start = end = 0
     while found := NEXT_VALUE.search(text, end):
         line += text.count("\n", start, found.start())
@@ -57,10 +57,9 @@ def parse_values(text: str, corpus: Corpus, lines_before: int = 0) -> list[tuple
         except ValueError as error:
             problem = f"not valid JSON ({getattr(error, 'msg', error)})"
             if is_json_lines is None:
-                is_json_lines = lines_before > 0 or has_a_value_on_each_line(text)
+                is_json_lines = has_a_value_on_each_line(text)
             if not is_json_lines:
-                error_line = lines_before + getattr(error, "lineno", line)
-                raise corpus.error(error_line, f"{problem}; mend it or export it again") from error
+                raise corpus.error(getattr(error, "lineno", line), f"{problem}; mend it or export it again") from error
             # An unclosed record is only noticed on the next line, but the fault is on its own.
             corpus.skip_row(line, problem)
             end = text.find("\n", start) + 1 or len(text)

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ner.data.formats import arrow
@@ -14,6 +14,7 @@ from ner.messages import UserError
 from ner.text.document import Document
 
 PREFIX = "memory:"
+ROWS_AT_ONCE = 1000
 
 
 class InMemory(str):
@@ -59,19 +60,30 @@ def read(content: Any, corpus: Corpus, split: str | None) -> list[Document]:
     elif isinstance(content[0], Document):
         return _copied(content, corpus)
     else:
-        documents = arrow.read_rows(list(map(_plain, content)), {}, corpus)
+        documents = arrow.read_rows(list(map(plain, content)), {}, corpus)
     for document in documents:
         document.origin = f"{corpus.where}, row"
     return documents
 
 
-def _read_frame(frame: Any, corpus: Corpus) -> list[Document]:
-    if hasattr(frame, "to_arrow") or hasattr(frame, "to_pylist"):  # of Polars or of Arrow
-        rows = (frame.to_arrow() if hasattr(frame, "to_arrow") else frame).to_pylist()
-    elif frame.columns.has_duplicates:
+def rows_of(table: Any, corpus: Corpus) -> Iterator[dict[str, Any]]:
+    """Yield the rows of a DataFrame, an Arrow table, a Dataset or a DatasetDict."""
+    if isinstance(table, Mapping):
+        for split in table.values():
+            yield from rows_of(split, corpus)
+    elif hasattr(table, "features"):
+        for some in table.with_format("arrow").iter(ROWS_AT_ONCE):
+            yield from arrow.arrow_rows(some)
+    elif hasattr(table, "to_arrow") or hasattr(table, "to_pylist"):  # of Polars or of Arrow
+        yield from arrow.arrow_rows(table.to_arrow() if hasattr(table, "to_arrow") else table)
+    elif table.columns.has_duplicates:
         raise corpus.error(0, "two columns have the same name; rename one")
     else:
-        rows = _plain(frame.astype(object).where(frame.notna(), None).to_dict("records"))
+        yield from plain(table.astype(object).where(table.notna(), None).to_dict("records"))
+
+
+def _read_frame(frame: Any, corpus: Corpus) -> list[Document]:
+    rows = list(rows_of(frame, corpus))
     is_flat = not any(isinstance(cell, list | dict) for row in rows for cell in row.values())
     if not (rows and is_flat and corpus.labelled):
         return arrow.read_rows(rows, {}, corpus)
@@ -94,12 +106,12 @@ def _copied(documents: Sequence[Any], corpus: Corpus) -> list[Document]:
     return copy.deepcopy(list(documents))
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """Return a value as JSON would give it: with lists for tuples and arrays, and None for a NaN."""
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
+        return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return list(map(_plain, value))
+        return list(map(plain, value))
     return None if isinstance(value, float) and math.isnan(value) else value

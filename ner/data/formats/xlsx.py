@@ -36,10 +36,14 @@ def read_rows(file: InputFile, corpus: Corpus) -> list[Row]:
 
 
 def load_sheets(data: bytes, corpus: Corpus) -> dict[str, list[tuple[Any, ...]]]:
-    openpyxl = import_extra("openpyxl", f"reading {corpus.where}")
     sheets = {}
     try:
-        check_size(sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(data)).infolist()), corpus.where)
+        archive = zipfile.ZipFile(io.BytesIO(data))
+        if "word/document.xml" in archive.namelist():
+            remedy = "convert it to text first, as with `pandoc FILE.docx -t plain -o FILE.txt`"
+            raise UserError(f"{corpus.where} is a Word file; {remedy}")
+        check_size(sum(member.file_size for member in archive.infolist()), corpus.where)
+        openpyxl = import_extra("openpyxl", f"reading {corpus.where}")
         for sheet in openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True).worksheets:
             sheet.reset_dimensions()  # some writers store a wrong size, which would hide rows
             sheets[sheet.title] = list(sheet.iter_rows(values_only=True))

@@ -8,7 +8,6 @@ from pathlib import Path
 from ner.data.source import Source
 from ner.messages import warn
 from ner.serving.output import id_of, read_input
-from ner.serving.stream import stream_articles
 from ner.text.document import Document
 
 
@@ -21,7 +20,7 @@ def read_articles(sources: Sequence[Source], outs: Sequence[Path]) -> Iterator[D
     times_seen: Counter[str] = Counter()
     for source in sources:
         count = 0
-        for part in read_input(source, stream_articles, outs):
+        for part in read_input([source], "files", outs):
             for document in part.documents:
                 if not document.word_count:
                     continue

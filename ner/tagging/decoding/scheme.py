@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 
@@ -90,6 +91,12 @@ class TagScheme:
         for word in range(len(scores) - 1, 0, -1):
             path[word - 1] = came_from[word, path[word]]
         return path
+
+    def is_iob1(self, path: np.ndarray) -> bool:
+        """Tells whether a sequence opens its entities with I-, and has B- only to part two of one type."""
+        types = [self.types[tag] for tag in path]
+        opening = path[[own not in ("", before) for before, own in pairwise(["", *types])]]
+        return bool(opening.size and self.may_end.all() and not self.may_start[opening].any())
 
     def spans_of(self, path: np.ndarray) -> list[Span]:
         return tags_to_spans([self.labels[index] for index in path])

@@ -32,14 +32,9 @@ class Row(NamedTuple):
 class Table:
     """A header's titles, and the rows below it, all of one width."""
 
-    def __init__(self, rows: list[Row], corpus: Corpus, known_header: list[Row] | None = None) -> None:
-        """For a part of a table, `known_header` holds the header of the whole, or is empty if there is none."""
+    def __init__(self, rows: list[Row], corpus: Corpus) -> None:
         self.corpus = corpus
-        if known_header is None:
-            header = choose_header([row for row in rows if row.used_width], corpus)
-        else:
-            header = next(iter(known_header), None)
-        self.header = header
+        header = choose_header([row for row in rows if row.used_width], corpus)
         titles = header.cells if header else []
         # A header that comes again is where two files were joined, and a lone cell after "# " is a comment.
         body = [row for row in rows if not header or (row.line > header.line and row.cells != titles)]
@@ -73,6 +68,17 @@ class Table:
 
     def values(self, column: int) -> Counter[str]:
         return Counter(row.cells[column].strip() for row in self.filled if row.line not in self.faults)
+
+
+def distinct_names(titles: Iterable[str]) -> list[str]:
+    """Give each column a name of its own. One without a title is named by its number."""
+    names: dict[str, None] = {}
+    for number, title in enumerate(titles, 1):
+        name = title or f"column {number}"
+        while name in names:
+            name += f" {number}"
+        names[name] = None
+    return list(names)
 
 
 def choose_header(rows: list[Row], corpus: Corpus) -> Row | None:

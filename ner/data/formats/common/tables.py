@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from ner.data.formats.common.cells import SPAN_LIST, holds_labels, parse_labels, parse_list
 from ner.data.formats.common.evidence import Evidence, is_tag, tag_evidence
 from ner.data.formats.common.exports import flatten_export
-from ner.data.formats.common.header import Row, Table
+from ner.data.formats.common.header import Row, Table, distinct_names
 from ner.data.formats.common.keys import SAMPLE
 from ner.data.formats.common.names import (
     DOCUMENT_COLUMN,
@@ -113,15 +113,6 @@ def read_whole_rows(values: Sequence[tuple[int, Any]], corpus: Corpus) -> list[D
     return documents
 
 
-def unique_keys(table: Table) -> list[str]:
-    """Give each column a key of its own, for the records that are made of the rows."""
-    keys: list[str] = []
-    for number, title in enumerate(table.titles, 1):
-        key = title or f"column {number}"
-        keys.append(f"{key} {number}" if key in keys else key)
-    return keys
-
-
 def sound_rows(table: Table) -> list[Row]:
     """Return the rows that hold something, and skip those whose cells are out of place."""
     for line, problem in table.faults.items():
@@ -184,7 +175,7 @@ def find_quoting_column(table: Table, text: int) -> dict[str, int]:
 def read_span_rows(table: Table, text: int, label: int, place: dict[str, int]) -> list[Document]:
     """Gather the rows of each text, wherever they stand. A row without a span says that its text has no entities."""
     corpus = table.corpus
-    keys = unique_keys(table)
+    keys = distinct_names(table.titles)
     # An id keeps two documents with the same text apart. One that differs on every row numbers the rows instead.
     ids = [name for name in table.names if name in ("id", "text_id") or DOCUMENT_COLUMN.fullmatch(name)]
     id_column = table.column(None, ids)
@@ -214,7 +205,7 @@ def read_span_rows(table: Table, text: int, label: int, place: dict[str, int]) -
 
 def read_columns(records: list[Record], table: Table, text: int, labels: int | None) -> list[Document]:
     """Read the records that were made of a table's rows."""
-    keys = unique_keys(table)
+    keys = distinct_names(table.titles)
     documents = read_records(records, table.corpus, keys[text], None if labels is None else keys[labels])
     table.corpus.settle(word_column=None, text_column=as_option([text]))  # a number also serves where there is no title
     if labels is not None:
@@ -304,7 +295,7 @@ def sentence_blocks(table: Table) -> list[Block]:
 
 def read_text_rows(table: Table, labels: int | None) -> list[Document]:
     corpus = table.corpus
-    keys = unique_keys(table)
+    keys = distinct_names(table.titles)
     with_labels = [column for column in range(table.width) if holds_labels(table.values(column))]
     if not corpus.source.tag_column and labels not in with_labels:
         named = [labels] if labels is not None and corpus.labelled else []

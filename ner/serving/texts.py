@@ -1,0 +1,95 @@
+"""Divides a file of text into documents: its lines, its paragraphs, or the whole of it."""
+
+import email
+import email.policy
+import re
+from collections.abc import Iterable, Iterator
+from itertools import groupby, pairwise
+from typing import cast
+
+from ner.data.source import Corpus
+from ner.data.textfile import MAX_LINE, decode
+from ner.messages import UserError
+from ner.text.document import Document
+from ner.text.letters import UNSPACED_CHARACTER
+
+DOCUMENT_SUFFIXES = (".md", ".markdown", ".html", ".htm", ".xhtml", ".eml")
+MARKED_UP = re.compile(r"\s*<(?:!doctype html|html)|#+ .+\n\n|(?=(?:.+\n)*?Subject: )From: .*@", re.IGNORECASE)
+SHOWN_HEADERS = ("from", "to", "cc", "bcc", "date", "subject")  # those that a mail program shows
+SENTENCE_END = re.compile(r"""[.!?…。！？।؟۔]["'”’»)\]」]*(?:\s|$)|[。！？]""")
+WRAP_WIDTHS = range(30, 161)  # characters
+
+
+def is_one_document(lines: list[str]) -> bool:
+    """Says whether a file's first lines are of a web page, Markdown, an e-mail, or prose wrapped at some width."""
+    if MARKED_UP.match("\n".join(lines[:20])):
+        return True
+    lines = [line.rstrip() for line in lines]
+    lengths = sorted(len(line) for line in lines if " " in line or UNSPACED_CHARACTER.search(line))
+    width = lengths[int(0.95 * len(lengths))] if lengths else 0  # a link or a table may overrun
+    if width not in WRAP_WIDTHS or not any(map(SENTENCE_END.search, lines)):
+        return False
+    # Where a sentence goes on in the next line, wrapping has left no room for the next word.
+    is_full = []
+    where_going_on = []
+    for line, following in pairwise(lines):
+        if line and (word := "".join(following.lstrip("> \t").split()[:1])):
+            is_full.append(len(line) + 1 + (1 if UNSPACED_CHARACTER.match(word) else len(word)) > 0.9 * width)
+            if word[0].isalpha() and not word[0].isupper() and not ends_a_sentence(line):
+                where_going_on.append(is_full[-1])
+    if sum(where_going_on) >= max(1, 0.8 * len(where_going_on), 0.05 * len(lengths)):
+        return True
+    # Before a capital, a line may as well be a text without a full stop. So all must be full, and the last have one.
+    *others, last = map(ends_a_sentence, filter(None, lines))
+    return len(is_full) >= 2 and all(is_full) and last and 2 * sum(others) < len(others)
+
+
+def ends_a_sentence(line: str) -> bool:
+    return SENTENCE_END.search(line.split()[-1][-3:]) is not None
+
+
+def text_documents(lines: Iterable[str], unit: str, corpus: Corpus) -> Iterator[Document]:
+    """Yields documents that are not yet split into words. `unit` is the value of `--documents`."""
+    origin = f"{corpus.where}, line"
+    numbered = enumerate(lines, 1)
+    if unit == "lines":  # an empty one too, so that the lines of the output match those of the input
+        yield from (Document([], line.rstrip("\r\n"), line=number, origin=origin) for number, line in numbered)
+    elif unit == "paragraphs":
+        for is_blank, run in groupby(numbered, lambda item: item[1].isspace()):
+            if not is_blank:
+                first, line = next(run)
+                text = _joined(line, (line for _, line in run), corpus.place(first))
+                yield Document([], text.rstrip("\r\n"), line=first, origin=origin)
+    else:
+        yield Document([], _joined("", lines, corpus.where), origin=corpus.where)
+
+
+def _joined(first: str, lines: Iterable[str], place: str) -> str:
+    kept = [first]
+    size = len(first)
+    for line in lines:
+        kept.append(line)
+        size += len(line)
+        if size > MAX_LINE:
+            remedy = "divide it, or give --documents paragraphs or --documents lines"
+            raise UserError(f"{place}: one document is past the limit of {MAX_LINE:,} characters; {remedy}")
+    return "".join(kept)
+
+
+def message_text(data: bytes, corpus: Corpus) -> str:
+    """Returns an e-mail's headers and body as a mail program shows them."""
+    message = email.message_from_bytes(data, policy=email.policy.default)
+    # Each is decoded as free text, like a subject, since the parser of addresses fails on malformed ones.
+    shown = [(name, value) for name, value in message.raw_items() if name.lower() in SHOWN_HEADERS]
+    texts = ["".join(f"{name}: {message.policy.header_fetch_parse('subject', value)}\n" for name, value in shown)]
+    if not shown:  # what passed for other headers is text
+        return decode(data, corpus.where, corpus.source.encoding).text
+    body = message.get_body(("plain", "html"))
+    for part in [*([] if body is None else [body]), *message.iter_attachments()]:
+        if part.get_content_maintype() != "text" or part.is_attachment():
+            corpus.remark("attachment, not read", 0, repr(part.get_filename() or part.get_content_type()))
+            continue
+        declared = part.get_content_charset("us-ascii")
+        encoding = corpus.source.encoding or (None if declared in ("us-ascii", "unknown-8bit") else declared)
+        texts.append(decode(cast(bytes, part.get_payload(decode=True)), corpus.where, encoding).text)
+    return "\n".join(texts)
