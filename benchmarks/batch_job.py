@@ -31,15 +31,15 @@ def write_rows(path: Path, data: str, rows: int, words: int) -> None:
             writer.write_table(pyarrow.table([ids, [" ".join(islice(stream, words)) for _ in ids]], schema=schema))
 
 
-def run(model: str, source: Path, out: Path, ranks: int) -> tuple[float, float]:
-    """Returns the seconds of the whole command, and the peak gigabytes of its largest process."""
+def run(model: str, source: Path, out: Path, ranks: int) -> tuple[float, float, float]:
+    """Returns the command's seconds, its CPU seconds, and the peak gigabytes of its largest process."""
     launcher = ["-m", "torch.distributed.run", "--standalone", f"--nproc_per_node={ranks}"] if ranks > 1 else []
     command = [sys.executable, *launcher, "-m", "ner", "predict", "--ckpt", model, str(source), "--out", str(out)]
     start = time.perf_counter()
     with subprocess.Popen(command, env=os.environ | {"OMP_NUM_THREADS": "1"}) as process:
         _, status, usage = os.wait4(process.pid, 0)
     assert status == 0
-    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
+    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e9
 
 
 if __name__ == "__main__":
@@ -53,9 +53,11 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, "rows.parquet")
         write_rows(source, options.data, options.rows, options.words)
-        print("| ranks | seconds | rows/s | peak GB of a process |\n|---|---|---|---|")
+        print("| ranks | seconds | CPU seconds | rows/s | peak GB of a process |\n|---|---|---|---|---|")
         for ranks in options.ranks:
             out = Path(folder, f"tagged-{ranks}.parquet")
-            seconds, gigabytes = run(options.model, source, out, ranks)
+            seconds, cpu, gigabytes = run(options.model, source, out, ranks)
             assert parquet.read_table(out, columns=["id"])["id"].to_pylist() == list(range(options.rows))
-            print(f"| {ranks} | {seconds:.0f} | {options.rows / seconds:.0f} | {gigabytes:.2f} |", flush=True)
+            print(
+                f"| {ranks} | {seconds:.0f} | {cpu:.0f} | {options.rows / seconds:.0f} | {gigabytes:.2f} |", flush=True
+            )
