@@ -15,22 +15,32 @@ from ner.encoder.files import CheckpointFiles
 from ner.messages import UserError
 from ner.relations.graph.build import Graph, build_graph
 from ner.relations.graph.files import check_graph_path, write_graph
-from ner.relations.pairs import Schema
+from ner.relations.pairs import Combination, Schema
+from ner.runs.folder import Report
+from ner.runs.run import Run
 from ner.runs.task import LoadOptions
+from ner.scoring.familiarity import TrainingText
+from ner.scoring.passages import Passage
+from ner.scoring.scores import strict_scores
 from ner.tagging.checkpoint import read_tagger, save_tagger
+from ner.tagging.evaluate import Evaluation
 from ner.tagging.predictor import check_confidence, numbered
 from ner.tagging.tagger import Tagger
 from ner.text.document import Document
+from ner.training.batches import Batches
+from ner.training.distributed import World
 
 
 class Extractor(Tagger):
-    """Finds entities and the relations between them, in one pass over the text."""
+    """Finds entities and the relations between them, in one pass over the text. Each scope is a subclass."""
 
     finds_relations = True
+    learns: str  # for messages
     head_class: Callable[[int, int, int], nn.Module]
     key: str  # of its settings in ner.json, and of its scores in a report
     distance_key: str  # of the schema's `max_distance`, in ner.json and in the config
     head_name: str  # with which the head's weights start, in a checkpoint and in a saved state
+    score_passages = staticmethod(strict_scores)
 
     def __init__(self, tagger: Tagger, schema: Schema, threshold: float) -> None:
         super().__init__(tagger.model, tagger.pretrained, tagger.word_rules, tagger.hardware)
@@ -40,9 +50,22 @@ class Extractor(Tagger):
         self.symmetric = schema.symmetric
         self.threshold = threshold  # the least confidence of a relation
 
+    @staticmethod
     @abstractmethod
-    def link_gold(self, documents: Sequence[Document]) -> list[Document]:
-        """Returns the documents with predicted relations between their own entities."""
+    def combinations_in(documents: Sequence[Document]) -> set[Combination]:
+        """Returns each head type, relation and tail type that occur together."""
+
+    @abstractmethod
+    def batches(self, run: Run, documents: list[Document]) -> Batches:
+        """Returns the training batches of documents that are in the tagger's units."""
+
+    @abstractmethod
+    def passages(self, evaluations: Sequence[Evaluation], thresholds: Sequence[float]) -> dict[float, list[Passage]]:
+        """Returns, for each threshold, passages that hold the gold relations and the predicted ones that pass it."""
+
+    @abstractmethod
+    def report(self, world: World, evaluation: Evaluation, training: TrainingText | None) -> Report:
+        """Returns every score of a test set."""
 
     def with_threshold(self, threshold: float) -> Self:
         view = copy.copy(self)

@@ -7,19 +7,20 @@ from ner.config.loading import refuse_keys, require_dev
 from ner.config.sections import Config, DataConfig
 from ner.data.source import Source
 from ner.encoder.files import CheckpointFiles
-from ner.relations.document.scope import DOCUMENT
+from ner.relations.document.extractor import FactExtractor
 from ner.relations.document.scores import fact_tables
-from ner.relations.sentence.scope import SENTENCE
-from ner.relations.train import Scope, load_data, train
+from ner.relations.extractor import Extractor
+from ner.relations.sentence import RelationExtractor
+from ner.relations.train import load_data, train
 from ner.report.terminal import format_scores, percent
 from ner.runs.folder import Report, Results
 from ner.runs.sweep import Headlines
-from ner.runs.task import EvaluateRequest, Recipe, Task
+from ner.runs.task import EvaluateRequest, LoadOptions, Recipe, Task
 from ner.tagging import train as plain
 from ner.tagging.evaluate import evaluate_tagger
 from ner.tagging.task import card, compare
 
-SCOPES = {"sentence": SENTENCE, "document": DOCUMENT}
+SCOPES: dict[str, type[Extractor]] = {"sentence": RelationExtractor, "document": FactExtractor}
 SAMPLE = (Source("sample-relations"), Source("sample-unrelated"))
 FACT_HEAD_LR = 1e-3
 
@@ -45,14 +46,13 @@ def _for_documents(config: Config) -> Config:
     return replace(config, train=train, tagging=replace(config.tagging, context=context))
 
 
-def scope_of(files: CheckpointFiles) -> Scope:
-    return DOCUMENT if DOCUMENT.extractor.key in files.ner_json else SENTENCE
+def load(files: CheckpointFiles, options: LoadOptions) -> Extractor:
+    return (FactExtractor if FactExtractor.key in files.ner_json else RelationExtractor).load(files, options)
 
 
 def evaluate(request: EvaluateRequest) -> tuple[list[Report], str]:
-    scope = scope_of(request.files)
-    extractor = request.loaded or scope.extractor.load(request.files, request.load_options)
-    return evaluate_tagger(request, extractor, partial(scope.report, extractor, request.world), fact_tables)
+    extractor = request.loaded or load(request.files, request.load_options)
+    return evaluate_tagger(request, extractor, partial(extractor.report, request.world), fact_tables)
 
 
 def summarise(results: Results) -> str:
@@ -87,7 +87,7 @@ TASK = Task(
             summarise=summarise,
         ),
     ),
-    load=lambda files, options: scope_of(files).extractor.load(files, options),
+    load=load,
     evaluate=evaluate,
     headlines=headlines,
     compare=compare,

@@ -1,98 +1,74 @@
 """The recipe of both scopes: train the tagger and the second head together, and choose the threshold on dev."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from ner.config.sections import Config
 from ner.messages import UserError, suggest, warn
 from ner.relations.extractor import Extractor
 from ner.relations.model import JointModel
-from ner.relations.pairs import Combination, Schema
-from ner.runs.folder import Report, Results
+from ner.relations.pairs import Schema
+from ner.runs.folder import Results
 from ner.runs.run import Run
 from ner.runs.splits import Splits, documents_of, load_splits
 from ner.runs.task import LoadOptions
 from ner.scoring.calibration import Calibration
-from ner.scoring.familiarity import TrainingText
-from ner.scoring.passages import Passage, pooled
-from ner.scoring.scores import StrictScores, strict_scores
-from ner.tagging.evaluate import Evaluation, f1_of, run_tagger
+from ner.scoring.passages import pooled
+from ner.scoring.scores import strict_scores
+from ner.tagging.evaluate import f1_of, run_tagger
 from ner.tagging.train import as_corpus, calibration_on, dev_figures, new_tagger, score_test_sets, types_in
-from ner.text.document import Document
-from ner.training.batches import Batches
-from ner.training.distributed import World
 from ner.training.loop import Validation
 
 FIRST_THRESHOLD = 0.5  # until dev has chosen one
 THRESHOLDS = [step / 20 for step in range(2, 20)]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Scope:
-    """What differs between relations within a sentence and facts across a document. `Any` is its own extractor."""
-
-    extractor: type[Extractor]
-    learns: str  # for messages
-    # Returns each head type, relation and tail type that occur together.
-    combinations: Callable[[Sequence[Document]], set[Combination]]
-    # Returns the batches of documents that are in the tagger's units.
-    prepare: Callable[[Run, Any, list[Document]], Batches]
-    # Returns, for each threshold, passages that hold the gold relations and the predicted ones that pass it.
-    passages: Callable[[Any, Sequence[Evaluation], Sequence[float]], dict[float, list[Passage]]]
-    # Scores such passages.
-    scores: Callable[[list[Passage]], StrictScores]
-    # Returns every score of a test set.
-    report: Callable[[Any, World, Evaluation, TrainingText | None], Report]
-
-
-def load_data(scope: Scope, config: Config) -> Splits:
+def load_data(scope: type[Extractor], config: Config) -> Splits:
     splits = replace(load_splits(config.data), with_relations=True)
-    labels = sorted({label for _, label, _ in scope.combinations(splits.train)})
+    labels = sorted({label for _, label, _ in scope.combinations_in(splits.train)})
     if not labels:
         raise UserError(f"{splits.read[0].where} has no {scope.learns}; see what `ner inspect` reads")
     for name in config.relations.symmetric:
         if name not in labels:
             raise UserError(f"relations.symmetric: the training data has no relation {name!r}; {suggest(name, labels)}")
-    if not scope.combinations(documents_of(splits.dev)):
+    if not scope.combinations_in(documents_of(splits.dev)):
         warn(f"the dev set has no {scope.learns}, so it can choose neither a checkpoint nor a threshold")
     return splits
 
 
-def train(scope: Scope, run: Run, splits: Splits) -> Results:
+def train(scope: type[Extractor], run: Run, splits: Splits) -> Results:
     settings = run.config.relations
     tagger = new_tagger(run, splits, types_in(splits.train))
     documents = tagger.in_units(splits.train)
-    combinations = run.remember("combinations", lambda: sorted(scope.combinations(documents)))
-    schema = Schema(combinations, settings.symmetric, getattr(settings, scope.extractor.distance_key))
-    extractor = scope.extractor(tagger, schema, settings.threshold or FIRST_THRESHOLD)
+    combinations = run.remember("combinations", lambda: sorted(scope.combinations_in(documents)))
+    schema = Schema(combinations, settings.symmetric, getattr(settings, scope.distance_key))
+    extractor = scope(tagger, schema, settings.threshold or FIRST_THRESHOLD)
     model = JointModel(tagger.model, extractor.head, extractor.head_name, settings.weight)
-    batches = scope.prepare(run, extractor, documents)
-    validator = partial(validate, scope, run, extractor, splits) if splits.dev else None
+    batches = extractor.batches(run, documents)
+    validator = partial(validate, run, extractor, splits) if splits.dev else None
     progress = run.fit(model, batches, tagger.hidden_size, validator, extractor.save)
 
-    best = scope.extractor.load(run.best_checkpoint(), LoadOptions.on(run.hardware))
-    reports = score_test_sets(run, best, splits, progress.best_step, partial(scope.report, best, run.world))
+    best = scope.load(run.best_checkpoint(), LoadOptions.on(run.hardware))
+    reports = score_test_sets(run, best, splits, progress.best_step, partial(best.report, run.world))
     return run.finish(progress, {"test": reports})
 
 
-def validate(scope: Scope, run: Run, extractor: Extractor, splits: Splits) -> Validation:
+def validate(run: Run, extractor: Extractor, splits: Splits) -> Validation:
     """Scores dev end to end, and sets the extractor's threshold to the best there: of equals, the nearest to 0.5."""
     fixed = run.config.relations.threshold
     thresholds = THRESHOLDS if fixed is None else [fixed]
     extractor.calibration = Calibration()
     lenient = extractor.with_threshold(min(thresholds))
     evaluations = [run_tagger(lenient, corpus, run.world, with_loss=True) for corpus in splits.dev]
-    passages = scope.passages(extractor, evaluations, thresholds)
+    passages = extractor.passages(evaluations, thresholds)
     best = max(thresholds, key=lambda value: (f1_of(passages[value]), -abs(value - 0.5)))
     extractor.threshold = best
     extractor.calibration = calibration_on(evaluations)
 
     entities = strict_scores(pooled([evaluation.passages for evaluation in evaluations]))
-    relations = scope.scores(passages[best])
+    relations = extractor.score_passages(passages[best])
     figures = dev_figures(evaluations, relations) | {"dev_entity_f1": entities["micro"]["f1"], "threshold": best}
     if run.config.train.score_train:
         on_train = run_tagger(extractor, as_corpus(splits.train), run.world)
-        figures["train_f1"] = f1_of(scope.passages(extractor, [on_train], [best])[best])
+        figures["train_f1"] = f1_of(extractor.passages([on_train], [best])[best])
     return Validation(figures["dev_f1"], figures, {**entities, extractor.key: {**relations, "threshold": best}})

@@ -1,17 +1,30 @@
-"""A tagger and the pair head on one encoder: from sentences to their entities and relations, with confidences."""
+"""Relations between two mentions in one sentence: how a tagger with the pair head finds, learns and scores them."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
 
+from ner.encoder.files import CheckpointFiles
+from ner.encoder.weights import StoredWeights
+from ner.messages import counted, note, warn
 from ner.relations.extractor import Extractor
-from ner.relations.model import PairHead
-from ner.relations.pairs import PAIRS_AT_ONCE, Pair, Pairs, collate_pairs, in_parts
+from ner.relations.model import JointExample, PairHead, collate_joint
+from ner.relations.pairs import PAIRS_AT_ONCE, Combination, Pair, Pairs, Schema, collate_pairs, in_parts
+from ner.runs.folder import Report
+from ner.runs.run import Run
+from ner.scoring.familiarity import TrainingText
+from ner.scoring.passages import Passage, pair_up, pooled
+from ner.scoring.relations import relations_as_spans, undirected
+from ner.scoring.scores import strict_scores
+from ner.tagging.evaluate import Evaluation, full_report
 from ner.tagging.tagger import Chunk
 from ner.text.document import Document, Relation, Sentence, Span, in_buffers
+from ner.training.batches import Batches
+from ner.training.distributed import World
 
 WORDS_AT_ONCE = 2048  # about the most that one pass through the head pools
 
@@ -27,6 +40,7 @@ class Candidates(NamedTuple):
 
 class RelationExtractor(Extractor):
     head: PairHead
+    learns = "relations within sentences"
     head_class = PairHead
     key = "relations"
     distance_key = "reach"
@@ -96,6 +110,69 @@ class RelationExtractor(Extractor):
             between_found = [relation for relation in sentence.relations if {relation.head, relation.tail} <= found]
             sentences.append(replace(sentence, relations=list(filter(self.schema.reaches, between_found))))
         return replace(document.with_sentences(sentences), linked=True)
+
+    @staticmethod
+    def combinations_in(documents: Sequence[Document]) -> set[Combination]:
+        sentences = (sentence for document in documents for sentence in document.sentences)
+        return {(head.label, label, tail.label) for sentence in sentences for head, tail, label in sentence.relations}
+
+    def batches(self, run: Run, documents: list[Document]) -> Batches:
+        settings = run.config.relations
+        schema = self.schema
+        self._keep_pair_head(run.open_encoder())
+        pairs_in = partial(schema.training_pairs, negatives=settings.negatives, seed=run.config.seed)
+        tagging = self.examples_in_units(documents)
+        examples = [JointExample(example, list(map(pairs_in, example.sentences))) for example in tagging]
+
+        note(f"relations: {', '.join(schema.labels)}, in {counted(len(schema.combinations), 'combination')} of types")
+        sentences = (sentence for example in tagging for sentence in example.sentences)
+        taught = sum(schema.reaches(relation) for sentence in sentences for relation in sentence.relations)
+        if untaught := sum(len(document.all_relations) for document in documents) - taught:
+            warn(f"not teaching {counted(untaught, 'relation')} across sentences or windows, or past relations.reach")
+        return run.batches(examples, partial(collate_joint, device=run.hardware.device))
+
+    def _keep_pair_head(self, files: CheckpointFiles) -> None:
+        """Goes on from the pair head of the starting checkpoint, if it has one for the same types and relations."""
+        if not (stored := files.ner_json.get("relations")):
+            return
+        old = Schema(stored["combinations"], symmetric=(), max_distance=0)
+        if old.types == self.schema.types and old.labels == self.schema.labels:
+            StoredWeights(files, self.model.encoder.family).load_into(self.head, f"{self.head_name}.")
+            note(f"relations: going on from the pair head of {files.name}")
+        else:
+            warn(f"{files.name} has other relations or types, so the pair head starts afresh")
+
+    def passages(self, evaluations: Sequence[Evaluation], thresholds: Sequence[float]) -> dict[float, list[Passage]]:
+        return {value: pooled([_above(evaluation, value) for evaluation in evaluations]) for value in thresholds}
+
+    def report(self, world: World, evaluation: Evaluation, training: TrainingText | None) -> Report:
+        """Returns a tagger's report, plus the relations' scores given gold entities and how many are out of reach."""
+        report = full_report(evaluation, training)
+        if "relations" not in report:
+            return report
+        gold = list(map(self.word_rules.apply, evaluation.corpus.documents))
+        given_gold = _paired(evaluation, world.map(self.link_gold, gold))
+        proposed = _paired(evaluation, list(map(self.within_reach, gold)))
+        report["relations"]["gold_entities"] = strict_scores(given_gold)
+        report["relations"]["unreachable"] = sum(len(set(item.gold) - set(item.predicted)) for item in proposed)
+        return report
+
+
+def _above(evaluation: Evaluation, threshold: float) -> list[Passage]:
+    """Returns an evaluation's passages with only the predicted relations that pass a higher threshold."""
+
+    def filtered(sentence: Sentence) -> Sentence:
+        scored = zip(sentence.relations, sentence.relation_confidences or [], strict=True)
+        return replace(sentence, relations=[relation for relation, confidence in scored if confidence >= threshold])
+
+    predicted = [document.with_sentences(list(map(filtered, document.sentences))) for document in evaluation.predicted]
+    return _paired(evaluation, predicted)
+
+
+def _paired(evaluation: Evaluation, predicted: list[Document]) -> list[Passage]:
+    """Pairs an evaluation's gold relations with those of these documents."""
+    paired = pair_up(evaluation.corpus.documents, predicted, evaluation.corpus.source)
+    return relations_as_spans(undirected(paired, evaluation.symmetric))
 
 
 def _in_batches(all_candidates: Iterable[Candidates]) -> Iterator[list[Candidates]]:

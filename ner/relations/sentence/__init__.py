@@ -1,1 +1,0 @@
-"""Relations between two mentions in one sentence."""
