@@ -7,48 +7,19 @@ import argparse
 import importlib.util
 import io
 import os
-import signal
 import sys
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-from ner.cli import (
-    audit,
-    compare,
-    curve,
-    evaluate,
-    export,
-    graph,
-    inspect,
-    order,
-    predict,
-    score,
-    suggest,
-    sweep,
-    train,
-)
 from ner.messages import UserError, is_rank_zero, printable
+from ner.training.signals import handled, stop_at_once
 from ner.version import VERSION
 
-# Each module has a SUMMARY, `add_flags(parser)` and `run(options)`.
-COMMANDS = {
-    "train": train,
-    "evaluate": evaluate,
-    "predict": predict,
-    "suggest": suggest,
-    "audit": audit,
-    "export": export,
-    "graph": graph,
-    "order": order,
-    "score": score,
-    "inspect": inspect,
-    "sweep": sweep,
-    "curve": curve,
-    "compare": compare,
-}
+# Each is a module here, with a SUMMARY, `add_flags(parser)` and `run(options)`.
+COMMANDS = (
+    *("train", "evaluate", "predict", "suggest", "audit", "export", "graph", "order"),
+    *("score", "inspect", "sweep", "curve", "compare"),
+)
 WITHOUT_A_MODEL = ("score", "inspect", "compare")
 LEFT_OUT_FOR_EXPORTS = ("torch", "huggingface_hub")  # an install that only runs exports may lack these
 USER_ERROR_STATUS = 2
@@ -62,9 +33,10 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"ner-lab {VERSION}")
     parser.set_defaults(imports=[])
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name, command in COMMANDS.items():
+    for name in COMMANDS:
+        command = importlib.import_module(f"ner.cli.{name}")
         subparser = subparsers.add_parser(name, help=command.SUMMARY, description=command.SUMMARY, allow_abbrev=False)
-        subparser.set_defaults(run=command.run)
+        subparser.set_defaults(command=name, run=command.run)
         subparser.add_argument("--json", action="store_true", help="print JSON, with scores as fractions")
         command.add_flags(subparser)
         if name not in WITHOUT_A_MODEL:
@@ -85,16 +57,13 @@ def main(arguments: list[str] | None = None) -> int:
         # A lone surrogate is then written as \udXXX, which is also its JSON escape.
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        with _sigterm_unwinds(), _out_of_memory_explained():
-            for name in options.imports:
-                _import(name)
-            options.run(options)
+        _run(options)
         sys.stdout.flush()
     except BrokenPipeError:  # as after `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return BROKEN_PIPE_STATUS
     except (UserError, OSError) as error:
-        can_resume = isinstance(error, OSError) and "resume" in options and (options.run is train.run or options.out)
+        can_resume = isinstance(error, OSError) and "resume" in options and (options.command == "train" or options.out)
         _print_last_message(f"error: {error}" + ("; mend that, then continue with --resume" if can_resume else ""))
         return USER_ERROR_STATUS
     except ModuleNotFoundError as error:
@@ -106,6 +75,19 @@ def main(arguments: list[str] | None = None) -> int:
         _print_last_message(str(stop) or "interrupted")
         return getattr(stop, "exit_status", INTERRUPTED_STATUS)
     return 0
+
+
+def _run(options: argparse.Namespace) -> None:
+    try:
+        with handled(["SIGTERM"], stop_at_once):
+            for name in options.imports:
+                _import(name)
+            options.run(options)
+    except RuntimeError:  # memory can run out outside training and prediction too, as in moving a model to a device
+        from ner.hardware import explained_out_of_memory  # only now, since it imports torch
+
+        with explained_out_of_memory():
+            raise
 
 
 def _import(name: str) -> None:
@@ -125,39 +107,6 @@ def _import(name: str) -> None:
         importlib.import_module(name)
     else:
         raise UserError(f"--import {name}: there is no such Python file or module")
-
-
-class Terminated(KeyboardInterrupt):
-    exit_status = 128 + signal.SIGTERM
-
-
-@contextmanager
-def _sigterm_unwinds() -> Iterator[None]:
-    """Makes SIGTERM end a command as Ctrl-C does, so that half-written files are cleared away."""
-
-    def terminate(number: int, frame: object) -> None:
-        raise Terminated("terminated")
-
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    previous = signal.signal(signal.SIGTERM, terminate)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, previous)
-
-
-@contextmanager
-def _out_of_memory_explained() -> Iterator[None]:
-    """Covers the allocations outside training and prediction, such as moving a model to a full device."""
-    try:
-        yield
-    except RuntimeError:
-        from ner.hardware import explained_out_of_memory  # only now, since it imports torch
-
-        with explained_out_of_memory():
-            raise
 
 
 def _print_last_message(message: str) -> None:

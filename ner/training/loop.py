@@ -119,7 +119,7 @@ def fit(
                 break
 
     if signal_number := max(world.gather(max(signals, default=0))):
-        raise Stopped(progress.step, signal_number)
+        raise Stopped(f"stopped at step {progress.step} and saved; continue with --resume", signal_number)
     log.check_overflows()
     return progress
 
