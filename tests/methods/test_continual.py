@@ -15,6 +15,7 @@ from ner.config.loading import load_config
 from ner.data.corpora import SAMPLE
 from ner.messages import UserError
 from ner.methods.continual import recipe as continual
+from ner.methods.continual import stage
 from ner.methods.continual.data import expand_stages, load_stages
 from ner.methods.continual.ewc import Penalty, add_fishers, estimate_fisher
 from ner.methods.continual.replay import choose_memory
@@ -315,7 +316,7 @@ def test_continuing_from_an_ordinary_run_or_any_tagger(trained, write, tmp_path,
 
 @pytest.mark.parametrize("where, calls", [("derived_seed", 14), ("save_state", 2), ("_finish_run", 1)])
 def test_resuming_ends_with_the_same_bits(staged, checkpoint, tmp_path, monkeypatch, where, calls):
-    module = loop if where == "derived_seed" else continual
+    module = {"derived_seed": loop, "save_state": stage, "_finish_run": continual}[where]
     original, left = getattr(module, where), iter(range(calls - 1, -1, -1))
 
     def failing(*arguments):

@@ -2,51 +2,29 @@
 
 import hashlib
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, Self
 
 from ner.config.loading import refuse_keys, require_dev
 from ner.config.sections import Config, ContinualConfig, DataConfig, EncoderConfig, TeacherConfig
 from ner.data.source import Corpus
 from ner.encoder.files import CheckpointFiles
-from ner.encoder.pretrained import load_pretrained
 from ner.messages import UserError, note, warn
 from ner.methods.continual.data import StageData, annotated_types, apart_from, load_stages, stage_of_run
 from ner.methods.continual.scores import UNION, ContinualResults, Scorer, matrix_table, summarise_stages
-from ner.methods.continual.stage import (
-    begin,
-    consolidate,
-    inheritable,
-    load_previous,
-    settings_after,
-    train_stage,
-    with_sides,
-)
-from ner.methods.continual.state import (
-    FISHER_FILE,
-    MEMORY_FILE,
-    STAGE_FILES,
-    ContinualState,
-    clear_superseded,
-    finished_stages,
-    load_state,
-    save_state,
-    stage_folder,
-)
+from ner.methods.continual.stage import adopt, begin, finish_stage, hand_on, load_previous, train_stage, with_sides
+from ner.methods.continual.state import STAGE_FILES, ContinualState, check_protected, finished_stages, load_state
 from ner.report.terminal import f1_with_interval, format_scores, format_table
 from ner.runs import kept
 from ner.runs.folder import Results, RunFolder, checkpoint_of, run_of
 from ner.runs.run import CHECKPOINT_FILES, Run
 from ner.runs.splits import Splits
-from ner.runs.task import LoadOptions, Recipe
+from ner.runs.task import Recipe
 from ner.scoring.familiarity import TrainingText
 from ner.scoring.scores import strict_scores
-from ner.tagging.checkpoint import load_tagger, save_tagger
-from ner.tagging.evaluate import f1_of, full_report
+from ner.tagging.evaluate import full_report
 from ner.text.tags import split_tag
 from ner.training.log import StageStart
 from ner.training.state import Progress
-from ner.version import VERSION
 
 DEFAULT_METHOD = {"ewc": 0.0, "replay": 100, "distil": 1.0}
 
@@ -146,7 +124,7 @@ def train(run: Run, plan: Plan) -> Results:
     num_earlier = len(plan.earlier.stages)
 
     if len(state.stages) - num_earlier < len(stages):
-        _check_protected(state, method)
+        check_protected(state, method)
 
     scorer = None
     for index in range(len(state.stages) - num_earlier, len(stages)):
@@ -155,17 +133,16 @@ def train(run: Run, plan: Plan) -> Results:
         sets = stages[index]
         note(f"stage {start.number} of {num_earlier + len(stages)}: {', '.join(data.name for data in sets)}")
         if sets[0] is plan.adopted:
-            progress = _adopt(run, state, start.number, method)
+            progress = adopt(run, state, start.number, method)
         else:
             progress = train_stage(run, state, sets, start, method)
         waiting = [data for later in stages[index + 1 :] for data in later]
-        state, scorer = _finish_stage(run, state, sets, waiting, method, progress)
+        state, scorer = finish_stage(run, state, sets, waiting, method, progress)
 
     if scorer is None:  # the run had stopped after its last stage
         scorer = Scorer(load_previous(run, state), run.world)
         begin(run, method, scorer.tagger)
-        run.name_kept_sets(finished_stages(run.folder)[-1] / kept.FILE)
-        run.world.on_rank_zero(clear_superseded, run.folder)
+        hand_on(run, finished_stages(run.folder)[-1])
     return _finish_run(run, plan, state, scorer)
 
 
@@ -182,16 +159,6 @@ def _choose_method(given: ContinualConfig, earlier: ContinualState) -> Continual
     return method
 
 
-def _check_protected(state: ContinualState, method: ContinualConfig) -> None:
-    """Refuses to go on from earlier stages without what the method needs to protect them."""
-    stage = Path(str(state.checkpoint)).parent
-    if state.stages and method.ewc and not state.fisher:
-        raise UserError(f"EWC needs {stage / FISHER_FILE}; restore it, or start a run with continual.ewc=0")
-    if state.stages and method.replay and method.replay_batch and not state.memory:
-        remedy = "continual.replay=0, or with continual.replay_batch=0 to keep sentences for later runs"
-        raise UserError(f"replay needs {stage / MEMORY_FILE}; restore it, or start a run with {remedy}")
-
-
 def _check_without_data(config: Config, is_run: bool) -> None:
     """Refuses replay and EWC for a run whose data is gone. A bare tagger never had any, so only asking for them is."""
     given = config.continual
@@ -202,60 +169,6 @@ def _check_without_data(config: Config, is_run: bool) -> None:
             "restore it, or set continual.replay=0 and continual.ewc=0 to rely on distillation"
         )
     warn(f"without the data of {given.after}, only distillation protects its types, and forgetting is not measured")
-
-
-def _adopt(run: Run, state: ContinualState, number: int, method: ContinualConfig) -> Progress:
-    """Takes the tagger of an ordinary run for this stage's result, without training."""
-    tagger = load_previous(run, state)
-    # The next stage's settings are tried now, since `begin` replaces any earlier run in the folder.
-    _, encoder = settings_after(run, state, tagger, method)
-    load_pretrained(CheckpointFiles(str(state.checkpoint)), encoder)
-    begin(run, method, tagger)
-    run.world.on_rank_zero(save_tagger, tagger, stage_folder(run.folder, number).best)
-    return Progress()
-
-
-def _finish_stage(
-    run: Run,
-    state: ContinualState,
-    sets: list[StageData],
-    waiting: list[StageData],
-    method: ContinualConfig,
-    progress: Progress,
-) -> tuple[ContinualState, Scorer]:
-    """Scores a stage's best tagger on every test set, also those still `waiting`, and saves what it hands on."""
-    number = len(state.stages) + 1
-    folder = stage_folder(run.folder, number)
-    tagger = load_tagger(CheckpointFiles(str(folder.best)), LoadOptions.on(run.hardware))
-    state = consolidate(run, state, tagger, sets, number, method)
-
-    scorer = Scorer(tagger, run.world)
-    tests = [*state.tests, *(data.test for data in waiting)]
-    f1 = {corpus.name: f1_of(scorer.evaluate(corpus).passages) for corpus in tests}
-    note("test F1: " + ", ".join(f"{name} {value:.4f}" for name, value in f1.items()))
-    record = {
-        "name": " + ".join(data.name for data in sets),
-        "tasks": [data.name for data in sets],
-        "f1": f1,
-        "union": strict_scores(scorer.union(state.tests).passages),
-        "steps": progress.step,
-        "best_step": progress.best_step,
-        "seconds": round(progress.seconds, 1),
-        "dev": progress.best_report,
-    }
-    state = replace(
-        state,
-        checkpoint=str(folder.best),
-        method=inheritable(method),
-        stages=[*state.stages, record],
-        log_size=progress.log_size,
-        releases=[*state.releases, VERSION],
-    )
-    run.world.on_rank_zero(save_tagger, tagger, run.folder.best)
-    run.world.on_rank_zero(save_state, state, folder.path)
-    run.name_kept_sets(folder.path / kept.FILE)
-    run.world.on_rank_zero(clear_superseded, run.folder)
-    return state, scorer
 
 
 def _finish_run(run: Run, plan: Plan, state: ContinualState, scorer: Scorer) -> Results:

@@ -4,6 +4,7 @@ import random
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,16 +15,21 @@ from ner.config.loading import refuse_keys
 from ner.config.sections import ContinualConfig, EncoderConfig, TaggingConfig
 from ner.data.holdout import identities
 from ner.encoder.files import CheckpointFiles
+from ner.encoder.pretrained import load_pretrained
 from ner.messages import UserError, note
 from ner.methods.continual.data import StageData, annotated_types
 from ner.methods.continual.ewc import Penalty, add_fishers, estimate_fisher
 from ner.methods.continual.replay import choose_memory
-from ner.methods.continual.state import ContinualState, stage_folder
+from ner.methods.continual.scores import Scorer
+from ner.methods.continual.state import ContinualState, clear_superseded, save_state, stage_folder
 from ner.methods.teacher.student import Student, check_can_be_taught
+from ner.runs import kept
 from ner.runs.run import Run
 from ner.runs.task import LoadOptions
+from ner.scoring.scores import strict_scores
 from ner.tagging.checkpoint import load_tagger, save_tagger, start_tagger
 from ner.tagging.decoding.scheme import labels_for
+from ner.tagging.evaluate import f1_of
 from ner.tagging.heads import head_named, unread_keys
 from ner.tagging.tagger import Tagger
 from ner.tagging.train import check_config, describe, learn_word_rules, types_in, validate
@@ -34,6 +40,7 @@ from ner.training.distributed import World
 from ner.training.log import StageStart
 from ner.training.settings import resolve
 from ner.training.state import Progress
+from ner.version import VERSION
 
 INHERITED = ("ewc", "replay", "distil")  # the settings that a later run takes over
 
@@ -73,25 +80,76 @@ def train_stage(
     settings = resolve(settings, batches.steps_per_epoch, tagger.hidden_size)
     begin(run, method, tagger)
     on_dev = partial(validate, run, tagger, [data.dev for data in sets], documents)
-    return run.fit_stage(
-        model,
-        batches,
-        settings,
-        on_dev,
-        partial(save_tagger, tagger),
-        stage_folder(run.folder, start.number),
-        start,
-        penalty,
+    folder = stage_folder(run.folder, start.number)
+    return run.fit_stage(model, batches, settings, on_dev, partial(save_tagger, tagger), folder, start, penalty)
+
+
+def adopt(run: Run, state: ContinualState, number: int, method: ContinualConfig) -> Progress:
+    """Takes the tagger of an ordinary run for this stage's result, without training."""
+    tagger = load_previous(run, state)
+    # The next stage's settings are tried now, since `begin` replaces any earlier run in the folder.
+    _, encoder = _settings_after(run, state, tagger, method)
+    load_pretrained(CheckpointFiles(str(state.checkpoint)), encoder)
+    begin(run, method, tagger)
+    run.world.on_rank_zero(save_tagger, tagger, stage_folder(run.folder, number).best)
+    return Progress()
+
+
+def finish_stage(
+    run: Run,
+    state: ContinualState,
+    sets: list[StageData],
+    waiting: list[StageData],
+    method: ContinualConfig,
+    progress: Progress,
+) -> tuple[ContinualState, Scorer]:
+    """Scores a stage's best tagger on every test set, also those still `waiting`, and saves what it hands on."""
+    number = len(state.stages) + 1
+    folder = stage_folder(run.folder, number)
+    tagger = load_tagger(CheckpointFiles(str(folder.best)), LoadOptions.on(run.hardware))
+    state = _consolidate(run, state, tagger, sets, number, method)
+
+    scorer = Scorer(tagger, run.world)
+    tests = [*state.tests, *(data.test for data in waiting)]
+    f1 = {corpus.name: f1_of(scorer.evaluate(corpus).passages) for corpus in tests}
+    note("test F1: " + ", ".join(f"{name} {value:.4f}" for name, value in f1.items()))
+    record = {
+        "name": " + ".join(data.name for data in sets),
+        "tasks": [data.name for data in sets],
+        "f1": f1,
+        "union": strict_scores(scorer.union(state.tests).passages),
+        "steps": progress.step,
+        "best_step": progress.best_step,
+        "seconds": round(progress.seconds, 1),
+        "dev": progress.best_report,
+    }
+    state = replace(
+        state,
+        checkpoint=str(folder.best),
+        method=_inheritable(method),
+        stages=[*state.stages, record],
+        log_size=progress.log_size,
+        releases=[*state.releases, VERSION],
     )
+    run.world.on_rank_zero(save_tagger, tagger, run.folder.best)
+    run.world.on_rank_zero(save_state, state, folder.path)
+    hand_on(run, folder.path)
+    return state, scorer
+
+
+def hand_on(run: Run, folder: Path) -> None:
+    """Makes the sets of the latest stage, in `folder`, those of the run, and deletes what that stage supersedes."""
+    run.name_kept_sets(folder / kept.FILE)
+    run.world.on_rank_zero(clear_superseded, run.folder)
 
 
 def begin(run: Run, method: ContinualConfig, tagger: Tagger) -> None:
     """Begins the run, with a resolved config that shows what was inherited."""
-    continual = replace(run.config.continual, **inheritable(method))
+    continual = replace(run.config.continual, **_inheritable(method))
     run.begin(replace(run.config, continual=continual, tagging=tagger.settings))
 
 
-def inheritable(method: ContinualConfig) -> dict[str, Any]:
+def _inheritable(method: ContinualConfig) -> dict[str, Any]:
     return {} if method.baseline else {key: getattr(method, key) for key in INHERITED}
 
 
@@ -117,7 +175,7 @@ def _grow_tagger(
         word_rules = learn_word_rules(documents)
         return start_tagger(run.open_encoder(), config.encoder, config.tagging, labels, word_rules, run.hardware)
 
-    settings, encoder = settings_after(run, state, previous, method)
+    settings, encoder = _settings_after(run, state, previous, method)
     if other_scheme := [label for label in previous.labels if label not in labels]:
         note(f"stages tag in IOB2, so {', '.join(other_scheme)} give way to B- and I-")
     if settings.head != config.tagging.head and not state.stages[1:]:
@@ -126,7 +184,7 @@ def _grow_tagger(
     return start_tagger(CheckpointFiles(str(state.checkpoint)), encoder, settings, labels, word_rules, run.hardware)
 
 
-def settings_after(
+def _settings_after(
     run: Run, state: ContinualState, previous: Tagger, method: ContinualConfig
 ) -> tuple[TaggingConfig, EncoderConfig]:
     """Returns the settings of a stage that continues a tagger: its own, but for those that the config changes."""
@@ -165,7 +223,7 @@ def _taught(
     )
 
 
-def consolidate(
+def _consolidate(
     run: Run, state: ContinualState, tagger: Tagger, sets: list[StageData], number: int, method: ContinualConfig
 ) -> ContinualState:
     """Adds the data sets that `tagger` has just learnt to the state: their Fisher, memory, and dev and test sets."""

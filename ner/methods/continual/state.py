@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ner import migrations
+from ner.config.sections import ContinualConfig
 from ner.data.source import Corpus, Source
 from ner.messages import UserError, warn
 from ner.methods.continual.ewc import Fisher
@@ -44,9 +45,8 @@ class ContinualState:
 
 def scored_on(types: set[str], name: str, documents: list[Document], is_drawn: bool = False) -> Corpus:
     """Makes a dev or test set that is scored on these types only."""
-    return Corpus(
-        Source(HELD_OUT.path if is_drawn else name, types=tuple(sorted(types))), name, name, documents=documents
-    )
+    source = Source(HELD_OUT.path if is_drawn else name, types=tuple(sorted(types)))
+    return Corpus(source, name, name, documents=documents)
 
 
 def stage_folder(run: RunFolder, number: int) -> RunFolder:
@@ -92,6 +92,16 @@ def load_state(run: RunFolder) -> ContinualState:
     else:
         warn(f"{folder / kept.FILE} is gone, so the earlier tasks cannot be scored")
     return state
+
+
+def check_protected(state: ContinualState, method: ContinualConfig) -> None:
+    """Refuses to go on from earlier stages without what the method needs to protect them."""
+    stage = Path(str(state.checkpoint)).parent
+    if state.stages and method.ewc and not state.fisher:
+        raise UserError(f"EWC needs {stage / FISHER_FILE}; restore it, or start a run with continual.ewc=0")
+    if state.stages and method.replay and method.replay_batch and not state.memory:
+        remedy = "continual.replay=0, or with continual.replay_batch=0 to keep sentences for later runs"
+        raise UserError(f"replay needs {stage / MEMORY_FILE}; restore it, or start a run with {remedy}")
 
 
 def clear_superseded(run: RunFolder) -> None:
