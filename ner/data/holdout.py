@@ -50,8 +50,7 @@ def hold_out(documents: list[Document], fraction: float, seed: int) -> tuple[lis
             break
         held.update(group)
         count += size_of(group)
-    kept = [document for index, document in enumerate(documents) if index not in held]
-    return kept, [documents[index] for index in sorted(held)]
+    return _parted(documents, held)
 
 
 def into_folds(documents: list[Document], num_folds: int, seed: int) -> list[tuple[list[Document], list[Document]]]:
@@ -62,21 +61,27 @@ def into_folds(documents: list[Document], num_folds: int, seed: int) -> list[tup
         distinct = counted(len(groups), "distinct text or group", "distinct texts or groups")
         raise UserError(f"data.folds is {num_folds}, but the training data has only {distinct}")
 
-    def size_of(group: list[int]) -> int:
-        return sum(len(documents[index].sentences) for index in group)
+    sizes = [sum(len(documents[index].sentences) for index in group) for group in groups]
+    folds = deal_into_folds(sizes, num_folds, seed)
+    return [_parted(documents, {index for number in fold for index in groups[number]}) for fold in folds]
 
-    random.Random(seed).shuffle(groups)
-    sizes = [0] * num_folds
-    fold_of = {}
-    for group in sorted(groups, key=size_of, reverse=True):
-        smallest = sizes.index(min(sizes))
-        sizes[smallest] += max(size_of(group), 1)
-        fold_of.update(dict.fromkeys(group, smallest))
-    folds = []
-    for fold in range(num_folds):
-        kept = [document for index, document in enumerate(documents) if fold_of[index] != fold]
-        folds.append((kept, [document for index, document in enumerate(documents) if fold_of[index] == fold]))
+
+def deal_into_folds(sizes: Sequence[int], num_folds: int, seed: int) -> list[list[int]]:
+    """Return the numbers of each fold's groups. The largest group goes first, each to the fold that is emptiest."""
+    numbers = list(range(len(sizes)))
+    random.Random(seed).shuffle(numbers)  # the seed decides among groups of one size
+    folds: list[list[int]] = [[] for _ in range(num_folds)]
+    filled = [0] * num_folds
+    for number in sorted(numbers, key=lambda number: -sizes[number]):
+        emptiest = filled.index(min(filled))
+        filled[emptiest] += max(sizes[number], 1)
+        folds[emptiest].append(number)
     return folds
+
+
+def _parted(documents: list[Document], held: set[int]) -> tuple[list[Document], list[Document]]:
+    kept = [document for index, document in enumerate(documents) if index not in held]
+    return kept, [documents[index] for index in sorted(held)]
 
 
 def share_of(documents: list[Document], fraction: float, seed: int) -> list[Document]:
@@ -138,10 +143,6 @@ def hold_out_together(
 
 def without_texts(documents: list[Document], others: Sequence[Document]) -> list[Document]:
     """Leave out each document that is one of the `others`, or a part of one, or holds one as a sentence or more."""
-
-    def key_of(document: Document) -> str:
-        return sentence_key(word for sentence in document.sentences for word in sentence.words)
-
     keys = set(filter(None, map(key_of, others)))
     joined = "\n".join(keys)
     long_keys = [key for key in keys if len(key) >= DISTINCT_TEXT]
@@ -152,10 +153,14 @@ def without_texts(documents: list[Document], others: Sequence[Document]) -> list
     return [document for document in documents if not is_shared(key_of(document))]
 
 
+def key_of(document: Document) -> str:
+    """Return a key that is equal for documents with the same text, however it was split."""
+    return sentence_key(word for sentence in document.sentences for word in sentence.words)
+
+
 def identities(document: Document) -> list[str]:
     """Return digests of what keeps documents on one side: first their words, and then their group if they have one."""
-    words = [word for sentence in document.sentences for word in sentence.words]
-    keys = [sentence_key(words)]
+    keys = [key_of(document)]
     if GROUP in document.fields:
         keys.append(GROUP + document.fields[GROUP])
     return list(map(digest_of, keys))

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ner.data.corpora import read_corpus, relabel
+from ner.data.holdout import key_of
 from ner.data.source import Corpus, Source
 from ner.messages import counted, note, warn
 from ner.runs.folder import RunFolder
@@ -50,10 +51,6 @@ class LabelledText:
         if document.entities or key_of(document) in self.keys:
             return True
         return all(sentence_key(sentence.words) in self.keys for sentence in document.sentences if sentence.words)
-
-
-def key_of(document: Document) -> str:
-    return sentence_key(word for sentence in document.sentences for word in sentence.words)
 
 
 def form_of(word: str) -> str:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ner.data.corpora import default_name, locate, with_split
+from ner.data.holdout import deal_into_folds
 from ner.data.source import Source, option, standard_split
 from ner.data.textfile import decode, read_bytes
 from ner.messages import UserError, counted, note, warn
@@ -157,26 +158,14 @@ def split_folders(source: Source) -> tuple[Path, dict[str, Path]]:
 
 
 def take_fold(notebooks: Sequence[Notebook], folds: int, fold: int, seed: int) -> tuple[list[Notebook], list[Notebook]]:
-    """Split notebooks into those outside a fold and those in it, keeping each group whole. Fold -1 is the last.
-
-    The groups are dealt out from the largest to the smallest, each to the fold that is emptiest so far.
-    """
+    """Split notebooks into those outside a fold and those in it, keeping each group whole. Fold -1 is the last."""
     group_sizes = Counter(notebook.group for notebook in notebooks)
     if len(group_sizes) < 2 or len(group_sizes) <= fold:
         formed = counted(len(group_sizes), "repository or ancestor", "repositories or ancestors")
         raise UserError(f"the notebooks form {formed}, too few to hold out; give data.dev")
     groups = sorted(group_sizes)
-    random.Random(seed).shuffle(groups)  # the seed decides among groups of one size
-    groups.sort(key=lambda group: -group_sizes[group])
-
-    fold_sizes = [0] * min(folds, len(groups))
-    held_groups = set()
-    for group in groups:
-        emptiest = fold_sizes.index(min(fold_sizes))
-        fold_sizes[emptiest] += group_sizes[group]
-        if emptiest == fold % len(fold_sizes):
-            held_groups.add(group)
-
+    dealt = deal_into_folds([group_sizes[group] for group in groups], min(folds, len(groups)), seed)
+    held_groups = {groups[number] for number in dealt[fold]}
     kept = [notebook for notebook in notebooks if notebook.group not in held_groups]
     held = [notebook for notebook in notebooks if notebook.group in held_groups]
     return kept, held
