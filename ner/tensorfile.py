@@ -15,10 +15,6 @@ from ner.storage import replacing
 CHECKSUMS = "ner_crc32"  # the key in the file's metadata
 
 
-class DamagedFile(UserError):
-    """A file of tensors cannot be read, or does not hold what was written to it."""
-
-
 class TensorFile:
     """Reads tensors one at a time, and verifies them if the file has checksums."""
 
@@ -46,8 +42,8 @@ class TensorFile:
     def read_all(self) -> dict[str, Tensor]:
         return {name: self.read(name) for name in self.names}
 
-    def _damaged(self, reason: str) -> DamagedFile:
-        return DamagedFile(f"{self.path} is damaged, and cannot be read as weights ({reason}); {self.remedy}")
+    def _damaged(self, reason: str) -> UserError:
+        return UserError(f"{self.path} is damaged, and cannot be read as weights ({reason}); {self.remedy}")
 
 
 def checksum(tensor: Tensor, previous: int = 0) -> int:

@@ -10,10 +10,10 @@ from torch import Tensor
 
 from ner.encoder.model import Encoder
 from ner.encoder.pretrained import Pretrained
-from ner.messages import note, warn
+from ner.messages import UserError, note, warn
 from ner.ordering.cells import TokenIds
 from ner.ordering.orderer import Orderer
-from ner.tensorfile import DamagedFile, TensorFile, write_tensors
+from ner.tensorfile import TensorFile, write_tensors
 from ner.training.distributed import World
 from ner.training.log import SECONDS_BETWEEN_LINES
 
@@ -53,7 +53,7 @@ def _read_or_encode(orderer: Orderer, path: Path, pretrained: Pretrained, cells:
     if path.exists():
         try:
             return TensorFile(path).read("vectors")
-        except DamagedFile:
+        except UserError:
             warn(f"{path} is damaged, so its cells are encoded again")
     vectors = orderer.vectors(pretrained, cells)
     write_tensors(path, {"vectors": vectors}, {"format": str(FORMAT)})

@@ -125,22 +125,19 @@ class CellProjection(nn.Module):
 
 
 class Decoders(nn.Module):
-    """Two interleaved stacks of `pairs` decoder layers, one over the gaps and one over the markdown cells.
+    """Two interleaved stacks of decoder layers, one over the gaps and one over the markdown cells."""
 
-    `rate` is the dropout probability.
-    """
-
-    def __init__(self, code_width: int, markdown_width: int, pairs: int, rate: float, matcher: bool) -> None:
+    def __init__(self, code_width: int, markdown_width: int, layers: int, dropout_p: float, matcher: bool) -> None:
         super().__init__()
         width = code_width
-        self.dropout_p = rate
+        self.dropout_p = dropout_p
         self.code = CellProjection(code_width, width)
         self.markdown = CellProjection(markdown_width, width)
         self.gaps = nn.Conv1d(width, width, kernel_size=2)
         self.absolute = nn.Linear(2 * NUM_FREQUENCIES, width)
         self.relative = nn.Linear(2 * NUM_FREQUENCIES, width)
-        self.gap_layers = nn.ModuleList(DecoderLayer(width, self.dropout_p) for _ in range(pairs))
-        self.markdown_layers = nn.ModuleList(DecoderLayer(width, self.dropout_p) for _ in range(pairs))
+        self.gap_layers = nn.ModuleList(DecoderLayer(width, self.dropout_p) for _ in range(layers))
+        self.markdown_layers = nn.ModuleList(DecoderLayer(width, self.dropout_p) for _ in range(layers))
         self.gap_norm = nn.LayerNorm(width)
         self.markdown_norm = nn.LayerNorm(width)
         self.from_markdown = nn.Linear(width, 4 * width)  # the queries of all three tables, and the keys of `precedes`

@@ -4,7 +4,7 @@ So a run's scores depend neither on its files staying as they were, nor on the r
 """
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from ner.text.document import Document, Fact, Mention, Relation, Sentence, Span
 
 FORMAT = 3
 FILE = "sets.json"
+DESCRIBED = ("name", "where", "labelled", "skipped_rows")  # the fields of a set that are kept as they are
 
 
 @dataclass
@@ -46,17 +47,15 @@ def read_kept(path: Path) -> KeptSets:
 
 
 def _set_to_json(corpus: Corpus) -> dict[str, Any]:
-    described = {key: getattr(corpus, key) for key in ("name", "where", "labelled", "skipped_rows")}
+    described = {key: getattr(corpus, key) for key in DESCRIBED}
     documents = list(map(document_to_json, corpus.documents))
     return described | {"source": schema.changed_fields(corpus.source), "documents": documents}
 
 
 def _set(stored: dict[str, Any]) -> Corpus:
-    source = schema.build(Source, stored["source"])
-    corpus = Corpus(
-        source, stored["name"], stored["name"], documents=list(map(document_from_json, stored["documents"]))
-    )
-    return replace(corpus, **{key: stored[key] for key in ("where", "labelled", "skipped_rows") if key in stored})
+    described = {"where": stored["name"]} | {key: stored[key] for key in DESCRIBED if key in stored}
+    documents = list(map(document_from_json, stored["documents"]))
+    return Corpus(schema.build(Source, stored["source"]), documents=documents, **described)
 
 
 def document_to_json(document: Document) -> dict[str, Any]:

@@ -18,8 +18,6 @@ def undirected(passages: list[Passage], symmetric: Sequence[str], check: bool = 
 
     With `check`, a name in `symmetric` that matches no relation gets a warning.
     """
-    if isinstance(symmetric, str):
-        symmetric = [symmetric]
     if not symmetric:
         return passages
     if check:

@@ -1,6 +1,6 @@
 """Runs a tagger on labelled data, shared out over the ranks, and scores it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NotRequired
 
@@ -69,21 +69,18 @@ def run_tagger(tagger: Predictor, corpus: Corpus, world: World, with_loss: bool 
         own_parts.extend(tagger.run(buffer, with_loss) for buffer in in_buffers(own))
         return [document for part in own_parts for document in part.documents]
 
-    predicted = world.map(tag, documents)
-    return Evaluation(
-        corpus,
-        predicted,
-        passages=undirected(pair_up(corpus.documents, predicted, corpus.source), tagger.symmetric),
-        judged=list(judge(corpus.documents, predicted, corpus.source)),
-        unreachable=count_out_of_reach(tagger, documents),
-        symmetric=tagger.symmetric,
-        loss_sum=sum(world.gather(sum(part.loss_sum for part in own_parts))),
-        loss_count=sum(world.gather(sum(part.loss_count for part in own_parts))),
-    )
+    evaluation = evaluation_of(tagger, corpus, documents, world.map(tag, documents))
+    evaluation.loss_sum = sum(world.gather(sum(part.loss_sum for part in own_parts)))
+    evaluation.loss_count = sum(world.gather(sum(part.loss_count for part in own_parts)))
+    return evaluation
 
 
-def count_out_of_reach(tagger: Predictor, documents: Iterable[Document]) -> int:
-    return sum(count_unreachable(document, tagger.limits) for document in documents)
+def evaluation_of(tagger: Predictor, corpus: Corpus, in_words: list[Document], predicted: list[Document]) -> Evaluation:
+    """Pairs a set with its predictions. `in_words` are its documents in the tagger's own words."""
+    passages = undirected(pair_up(corpus.documents, predicted, corpus.source), tagger.symmetric)
+    judged = list(judge(corpus.documents, predicted, corpus.source))
+    unreachable = sum(count_unreachable(document, tagger.limits) for document in in_words)
+    return Evaluation(corpus, predicted, passages, judged, unreachable, tagger.symmetric)
 
 
 def note_of_calibration(tagger: Predictor) -> None:

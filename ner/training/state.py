@@ -130,10 +130,8 @@ def _split_off_tensors(value: Any, path: str, tensors: dict[str, Tensor]) -> Any
 
 
 def _with_tensors(value: Any, file: TensorFile) -> Any:
+    if isinstance(value, dict) and "tensor" in value:
+        return file.read(value["tensor"])
     if isinstance(value, dict):
-        return (
-            file.read(value["tensor"])
-            if "tensor" in value
-            else {key: _with_tensors(item, file) for key, item in value.items()}
-        )
+        return {key: _with_tensors(item, file) for key, item in value.items()}
     return [_with_tensors(item, file) for item in value] if isinstance(value, list) else value

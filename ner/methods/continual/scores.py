@@ -9,9 +9,8 @@ from ner.data.source import Corpus
 from ner.methods.continual.state import scored_on
 from ner.report.terminal import AVERAGES, Table, percent
 from ner.runs.folder import Results
-from ner.scoring.calibration import judge
-from ner.scoring.passages import pair_up, pooled
-from ner.tagging.evaluate import Evaluation, count_out_of_reach, run_tagger
+from ner.scoring.passages import pooled
+from ner.tagging.evaluate import Evaluation, evaluation_of, run_tagger
 from ner.tagging.tagger import Tagger
 from ner.text.document import Document
 from ner.training.distributed import World
@@ -40,12 +39,8 @@ class Scorer:
     def evaluate(self, corpus: Corpus) -> Evaluation:
         if (text := _text_of(corpus)) not in self.predicted:
             self.predicted[text] = run_tagger(self.tagger, corpus, self.world).predicted
-        predicted = self.predicted[text]
-        unreachable = count_out_of_reach(self.tagger, map(self.tagger.word_rules.apply, corpus.documents))
-        passages = pair_up(corpus.documents, predicted, corpus.source)
-        return Evaluation(
-            corpus, predicted, passages, list(judge(corpus.documents, predicted, corpus.source)), unreachable
-        )
+        in_words = list(map(self.tagger.word_rules.apply, corpus.documents))
+        return evaluation_of(self.tagger, corpus, in_words, self.predicted[text])
 
     def parts_of_union(self, corpora: Sequence[Corpus]) -> list[Evaluation]:
         """Joins the sets that label one text for different types, so that the bootstrap sees that text once."""
