@@ -1,11 +1,10 @@
 """`ner curve`."""
 
 from argparse import ArgumentParser, Namespace
-from importlib.util import find_spec
 from pathlib import Path
 
 from ner.cli import flags
-from ner.messages import is_rank_zero, note
+from ner.messages import is_rank_zero
 from ner.storage import as_json_line
 
 SUMMARY = "train on growing shares of the data, to see whether more labels would help"
@@ -37,9 +36,6 @@ def run(options: Namespace) -> None:
     if not is_rank_zero():
         return
     points = [curve_point(cell.folder.read_results()) for cell in cells]
-    if find_spec("matplotlib"):
+    if plot:
         plot_curve(points, plot)
-        note(f"plot: {plot}")
-    else:
-        note("for a plot too: pip install matplotlib")
     print("\n".join(map(as_json_line, points)) if options.json else format_curve(points))

@@ -4,12 +4,13 @@ import re
 import sys
 from argparse import ArgumentParser, Namespace
 from dataclasses import fields
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from ner import schema
 from ner.data.source import Source
-from ner.messages import UserError, import_extra
+from ner.messages import UserError, import_extra, note
 from ner.runs.task import LoadOptions
 from ner.storage import check_not_an_input, check_writable
 
@@ -165,14 +166,17 @@ def output_from(options: Namespace) -> tuple[Path | None, str]:
     return out, style
 
 
-def plot_from(options: Namespace, default: Path) -> Path:
-    """Returns the file that `--plot` names, or else `default` in the folder of the runs, if it is fit to be written."""
+def plot_from(options: Namespace, default: Path) -> Path | None:
+    """Returns the file that `--plot` names, or else `default`, if it is fit to be written. None means no matplotlib."""
     plot = Path(options.plot or default)
     if plot.suffix not in (".png", ".pdf", ".svg"):
         raise UserError(f"--plot takes a .png, .pdf or .svg file, not {plot}")
     if options.plot:
         import_extra("matplotlib", "--plot")
         check_writable(plot)
+    elif not find_spec("matplotlib"):
+        note("for a plot too: pip install matplotlib")
+        return None
     elif plot.exists() and not any(plot.parent.glob("*/seed-*/run.json")):
         raise UserError(f"{plot} is not from runs in {plot.parent}; name the plot with --plot, or choose another --out")
     return plot

@@ -1,11 +1,10 @@
 """`ner sweep`."""
 
 from argparse import ArgumentParser, Namespace
-from importlib.util import find_spec
 from pathlib import Path
 
 from ner.cli import flags
-from ner.messages import UserError, counted, is_rank_zero, note
+from ner.messages import UserError, counted, is_rank_zero
 from ner.report.escaping import on_one_line
 from ner.storage import as_json_line
 
@@ -56,9 +55,6 @@ def run(options: Namespace) -> None:
     if not is_rank_zero():
         return
     rows = summarise_cells(cells, tasks.headlines)
-    if not find_spec("matplotlib"):
-        note("for a plot too: pip install matplotlib")
-    elif options.index is None:  # cells that run side by side would write it over each other
+    if plot and options.index is None:  # cells that run side by side would write it over each other
         plot_sweep(rows, plot)
-        note(f"plot: {plot}")
     print("\n".join(map(as_json_line, rows)) if options.json else sweep_table(rows, options.table).rstrip("\n"))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TypedDict
 
-from ner.messages import UserError, import_extra, silenced
+from ner.messages import UserError, import_extra, note, silenced
 from ner.report.escaping import on_one_line
 from ner.report.terminal import columns, f1_interval, percent
 from ner.runs.folder import Report
@@ -55,7 +55,8 @@ def plot_curve(points: Sequence[Point], path: Path) -> None:
     for text in panel.legend().get_texts():
         text.set_parse_math(False)
     with replacing(path) as temporary:
-        figure.savefig(temporary, format=path.suffix.removeprefix("."), dpi=150)
+        figure.savefig(temporary, dpi=150)
+    note(f"plot: {path}")
 
 
 def check_cells(cells: Sequence[Cell]) -> None:

@@ -7,7 +7,7 @@ import math
 from pathlib import Path
 from typing import Any, TypedDict
 
-from ner.messages import import_extra
+from ner.messages import import_extra, note
 from ner.report.escaping import for_latex, for_spreadsheet, on_one_line
 from ner.report.terminal import percent
 from ner.storage import replacing
@@ -120,7 +120,8 @@ def plot_sweep(rows: list[Row], path: Path) -> None:
     figure.supxlabel(caption, fontsize="medium")
     figure.supylabel(", ".join(rows[0]["settings"]), fontsize="medium")
     with replacing(path) as temporary:
-        figure.savefig(temporary, format=path.suffix.removeprefix("."), dpi=150)
+        figure.savefig(temporary, dpi=150)
+    note(f"plot: {path}")
 
 
 def _plot_label(row: Row) -> str:

@@ -56,14 +56,12 @@ class TrainingText:
         """
         seen: list[bool] = []  # for each entity, whether it was found
         unseen: list[bool] = []
-        repeated_sentences = 0
         for passage in passages:
             predicted = set(passage.predicted)
             for span in set(passage.gold):
                 group = seen if _mention_key(passage, span) in self.mentions else unseen
                 group.append(span in predicted)
-            if self.has_sentence(passage.sentence.words):
-                repeated_sentences += 1
+        repeated_sentences = sum(self.has_sentence(passage.sentence.words) for passage in passages)
         return Familiarity(seen=_recall(seen), unseen=_recall(unseen), sentences_in_train=repeated_sentences)
 
 

@@ -60,11 +60,11 @@ class StateFile:
         self.path = path
         self.optimizer = optimizer
         self.scaler = scaler
-        self.trained = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
         names = {weight: name for name, weight in model.named_parameters()}
         # A state_dict numbers the weights in this order. The file names them, so that they may be grouped otherwise.
         self.optimized = [names[weight] for group in optimizer.param_groups for weight in group["params"]]
-        self.buffers = {name: buffer for name, buffer in model.named_buffers() if name in model.state_dict()}
+        self.of_model = {f"buffer/{name}": value for name, value in model.named_buffers() if name in model.state_dict()}
+        self.of_model |= {f"weight/{name}": weight for weight, name in names.items() if weight.requires_grad}
         self.frozen_checksum = 0
         for weight in model.parameters():
             if not weight.requires_grad:
@@ -73,8 +73,7 @@ class StateFile:
     def save(self, progress: Progress) -> None:
         if self.path is None:
             return
-        tensors = {f"buffer/{name}": buffer for name, buffer in self.buffers.items()}
-        tensors |= {f"weight/{name}": weight for name, weight in self.trained.items()}
+        tensors = dict(self.of_model)
         optimizer = self.optimizer.state_dict()
         optimizer["state"] = {self.optimized[index]: state for index, state in optimizer["state"].items()}
         header = {
@@ -98,10 +97,8 @@ class StateFile:
             if header["frozen_checksum"] != self.frozen_checksum:
                 raise UserError("the encoder's frozen weights have changed since this run began; restore them")
             header, stored_as = migrations.training_state(header, file.names)
-            for name, buffer in self.buffers.items():
-                buffer.copy_(file.read(stored_as[f"buffer/{name}"]))
-            for name, weight in self.trained.items():
-                weight.copy_(file.read(stored_as[f"weight/{name}"]))
+            for name, tensor in self.of_model.items():
+                tensor.copy_(file.read(stored_as[name]))
             optimizer = self.optimizer.state_dict() | _with_tensors(header["optimizer"], file)
             by_name = optimizer["state"]
             optimizer["state"] = {index: by_name[name] for index, name in enumerate(self.optimized) if name in by_name}
