@@ -15,7 +15,7 @@ from ner.messages import UserError, is_rank_zero, printable
 from ner.training.signals import handled, stop_at_once
 from ner.version import VERSION
 
-# Each is a module here, with a SUMMARY, `add_flags(parser)` and `run(options)`.
+# Each is a module here, with `add_flags(parser)` and `run(options)`. Its docstring is its line of help.
 COMMANDS = (
     *("train", "evaluate", "predict", "suggest", "audit", "export", "graph", "order"),
     *("score", "inspect", "sweep", "curve", "compare"),
@@ -35,7 +35,7 @@ def build_parser() -> argparse.ArgumentParser:
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
     for name in COMMANDS:
         command = importlib.import_module(f"ner.cli.{name}")
-        subparser = subparsers.add_parser(name, help=command.SUMMARY, description=command.SUMMARY, allow_abbrev=False)
+        subparser = subparsers.add_parser(name, help=command.__doc__, description=command.__doc__, allow_abbrev=False)
         subparser.set_defaults(command=name, run=command.run)
         subparser.add_argument("--json", action="store_true", help="print JSON, with scores as fractions")
         command.add_flags(subparser)

@@ -1,4 +1,4 @@
-"""`ner audit`."""
+"""Rank labelled sentences by how likely their labels are to be wrong."""
 
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
@@ -6,8 +6,6 @@ from dataclasses import replace
 from ner.cli import flags
 from ner.messages import UserError
 from ner.storage import as_json_line
-
-SUMMARY = "rank labelled sentences by how likely their labels are to be wrong"
 
 
 def add_flags(parser: ArgumentParser) -> None:

@@ -1,11 +1,9 @@
-"""`ner compare`."""
+"""Test whether B is better than A."""
 
 from argparse import ArgumentParser, Namespace
 
 from ner.cli import flags
 from ner.storage import as_json_line
-
-SUMMARY = "test whether B is better than A"
 
 
 def add_flags(parser: ArgumentParser) -> None:

@@ -1,4 +1,4 @@
-"""`ner curve`."""
+"""Train on growing shares of the data, to see whether more labels would help."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -7,7 +7,6 @@ from ner.cli import flags
 from ner.messages import is_rank_zero
 from ner.storage import as_json_line
 
-SUMMARY = "train on growing shares of the data, to see whether more labels would help"
 SHARES = [0.125, 0.25, 0.5, 1.0]
 
 

@@ -1,12 +1,10 @@
-"""`ner evaluate`."""
+"""Score a checkpoint on labelled data."""
 
 from argparse import ArgumentParser, Namespace
 
 from ner.cli import flags
 from ner.messages import UserError
 from ner.storage import as_json_line
-
-SUMMARY = "score a checkpoint on labelled data"
 
 
 def add_flags(parser: ArgumentParser) -> None:

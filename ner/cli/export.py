@@ -1,4 +1,4 @@
-"""`ner export`."""
+"""Write a tagger for ONNX Runtime, which then runs without torch."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -6,8 +6,6 @@ from pathlib import Path
 from ner.cli import flags
 from ner.messages import UserError
 from ner.storage import as_json_line
-
-SUMMARY = "write a tagger for ONNX Runtime, which then runs without torch"
 
 
 def add_flags(parser: ArgumentParser) -> None:

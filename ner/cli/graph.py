@@ -1,4 +1,4 @@
-"""`ner graph`."""
+"""Turn articles into a knowledge graph, with a checkpoint of task: relations."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -6,8 +6,6 @@ from pathlib import Path
 from ner.cli import flags
 from ner.messages import UserError, counted, note
 from ner.storage import as_json_line
-
-SUMMARY = "turn articles into a knowledge graph, with a checkpoint of task: relations"
 
 
 def add_flags(parser: ArgumentParser) -> None:

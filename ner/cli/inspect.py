@@ -1,11 +1,9 @@
-"""`ner inspect`."""
+"""Say what is read from a file, and how."""
 
 from argparse import ArgumentParser, Namespace
 
 from ner.cli import flags
 from ner.storage import as_json_line
-
-SUMMARY = "say what is read from a file, and how"
 
 
 def add_flags(parser: ArgumentParser) -> None:

@@ -1,12 +1,10 @@
-"""`ner order`."""
+"""Put a notebook's markdown cells in order, with a checkpoint of task: ordering."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from ner.cli import flags
 from ner.storage import as_json_line
-
-SUMMARY = "put a notebook's markdown cells in order, with a checkpoint of task: ordering"
 
 
 def add_flags(parser: ArgumentParser) -> None:

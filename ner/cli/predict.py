@@ -1,12 +1,10 @@
-"""`ner predict`."""
+"""Tag text files, a folder of them, a table with a text in each row, or a corpus."""
 
 import sys
 from argparse import ArgumentParser, Namespace
 
 from ner.cli import flags
 from ner.messages import UserError, note
-
-SUMMARY = "tag text files, a folder of them, a table with a text in each row, or a corpus"
 
 
 def add_flags(parser: ArgumentParser) -> None:

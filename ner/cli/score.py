@@ -1,12 +1,10 @@
-"""`ner score`."""
+"""Score predictions against gold, with no model."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from ner.cli import flags
 from ner.storage import as_json_line
-
-SUMMARY = "score predictions against gold, with no model"
 
 
 def add_flags(parser: ArgumentParser) -> None:

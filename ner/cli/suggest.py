@@ -1,4 +1,4 @@
-"""`ner suggest`."""
+"""Choose the documents that are most worth labelling next, and write them pre-labelled."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -7,8 +7,6 @@ from ner.cli import flags
 from ner.data.source import Source
 from ner.messages import UserError
 from ner.storage import check_not_an_input
-
-SUMMARY = "choose the documents that are most worth labelling next, and write them pre-labelled"
 
 
 def add_flags(parser: ArgumentParser) -> None:

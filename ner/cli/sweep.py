@@ -1,4 +1,4 @@
-"""`ner sweep`."""
+"""Run a config over seeds and a grid of settings, resuming where it stopped."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -7,8 +7,6 @@ from ner.cli import flags
 from ner.messages import UserError, counted, is_rank_zero
 from ner.report.escaping import on_one_line
 from ner.storage import as_json_line
-
-SUMMARY = "run a config over seeds and a grid of settings, resuming where it stopped"
 
 
 def add_flags(parser: ArgumentParser) -> None:

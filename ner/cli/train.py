@@ -1,4 +1,4 @@
-"""`ner train`."""
+"""Fine-tune an encoder; with no arguments, on the built-in sample."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -6,8 +6,6 @@ from pathlib import Path
 from ner.cli import flags
 from ner.messages import is_rank_zero
 from ner.storage import as_json_line
-
-SUMMARY = "fine-tune an encoder; with no arguments, on the built-in sample"
 
 
 def add_flags(parser: ArgumentParser) -> None:
