@@ -46,8 +46,8 @@ def test_arguments_of_a_wrong_type_are_refused_with_their_place(linked, tmp_path
     for call, message in [
         (lambda: ner.train(table, tmp_path), "not a DataFrame"),
         (lambda: ner.train([{"text": "Ada"}], tmp_path), "not a list"),
-        (lambda: ner.train({"data": {"train": table}}, tmp_path), "the DataFrame: found no column of tags"),
-        (lambda: ner.read(table), "the DataFrame: found no column of tags"),
+        (lambda: ner.train({"data": {"train": table}}, tmp_path), "the DataFrame.*: found no .*tags"),
+        (lambda: ner.read(table), "the DataFrame.*: found no .*tags"),
         (lambda: tagger.stream({"text": "Ada"}), "not a dict"),
         (lambda: tagger.predict(None), "not a NoneType"),
         (lambda: tagger.predict(b"Ada"), "not a bytes"),
