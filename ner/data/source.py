@@ -118,6 +118,11 @@ class Corpus:
         elif message not in earlier:
             self.how["ambiguity"] = f"{earlier}; also, {message}"
 
+    def note_rivals(self, what: str, chosen: str, candidates: Iterable[str], chooser: str = "tag_column") -> None:
+        """Record that `what` was taken from one column or key, if there were other candidates."""
+        if others := " or ".join(repr(name) for name in candidates if name != chosen):
+            self.note_choice(f"took {what} from {chosen!r}, and not {others}; choose with {option(chooser)}")
+
     def settle(self, **options: str | None) -> None:
         """Record the source options that say how the current file was read."""
         if self.found:

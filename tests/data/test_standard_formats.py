@@ -67,7 +67,7 @@ def test_conllu_tags_may_stand_under_any_key_or_in_a_column(write, first, second
 
 def test_conllu_names_a_second_key_and_takes_either(write):
     path = write(tabbed("1 Ada _ X _ _ 0 root _ name=B-PER|fine=B-SINGER"))
-    assert "fine could be tags too" in read(path).how["ambiguity"]
+    assert "took tags from 'name', and not 'fine'" in read(path).how["ambiguity"]
     assert mentions_of(read(path, tag_column="fine").documents) == [("Ada", "SINGER")]
     assert mentions_of(read(path, tag_column="10").documents) == [("Ada", "PER")]
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ner.data.formats.common.evidence import Evidence, cannot_be_prose, is_tag, tag_evidence
 from ner.data.formats.common.file import InputFile
-from ner.data.formats.common.word_rows import Block, read_blocks
+from ner.data.formats.common.word_rows import Blocks, read_blocks, split_at_tabs
 from ner.data.source import Corpus
 from ner.text.document import Document
 from ner.text.tags import PREFIXED
@@ -72,34 +72,29 @@ def read(file: InputFile, corpus: Corpus) -> list[Document]:
         layout = layout._replace(rows=without_quoting(layout.rows))
     tags = tags_in_use(layout)
 
-    blocks: list[Block] = []
-    faults: dict[int, str] = {}
-    in_sentence = False
-    opens_document = False
-    for number, row in enumerate(layout.rows, 1):
-        line = lines[number - 1]
+    blocks = Blocks()
+    for number, (line, row) in enumerate(zip(lines, layout.rows, strict=True), 1):
         if not row:
-            in_sentence = False
+            blocks.end_sentence()
         elif row[0][:1] in "#-" and "-DOCSTART-" in row[0]:
-            in_sentence = False
-            opens_document = True
-        elif row[0][:1] == "#" and is_comment(line, row, layout, tags, in_sentence):
-            if not in_sentence and NEW_DOCUMENT.match(line):
-                opens_document = True
+            blocks.open_document()
+        elif row[0][:1] == "#" and is_comment(line, row, layout, tags, in_sentence=bool(blocks.current.rows)):
+            if not blocks.current.rows and NEW_DOCUMENT.match(line):
+                blocks.open_document()
             elif len(row) == layout.width and row[0] != "#" and "=" not in line:
                 corpus.remark("line taken for a comment, since it has no tag", number, repr(line[:60]))
         elif len(row) == 10 and RANGE_OR_EMPTY_NODE.fullmatch(row[0]) and row[6] == "_":
             continue  # CoNLL-U's rows that are not words, in a file too irregular for that reader
+        elif len(row) == layout.width:
+            blocks.add(row, number)
+        elif mended := mend_row(row, line, layout, number, corpus):
+            blocks.add(mended, number)
         else:
-            if not in_sentence:
-                blocks.append(Block(opens_document))
-                in_sentence = True
-                opens_document = False
-            if len(row) != layout.width:
-                row = mend_row(row, line, layout, number, corpus) or faulty_row(row, line, layout, number, faults)
-            blocks[-1].rows.append(row)
-            blocks[-1].lines.append(number)
-    return read_blocks(blocks, faults, corpus)
+            is_short = len(row) < layout.width
+            problem = "no tag; add one (O for outside)" if is_short else f"{len(row)} columns, not {layout.width}"
+            blocks.faults[number] = f"{line.strip()[:60]!r} has {problem}"
+            blocks.add([" ".join(row)] + [""] * (layout.width - 1), number)  # the whole line is kept as one word
+    return read_blocks(blocks, corpus)
 
 
 def find_layout(lines: list[str]) -> Layout:
@@ -117,9 +112,8 @@ def find_layout(lines: list[str]) -> Layout:
 
 def split_cells(line: str, tabs: bool) -> list[str]:
     """Split a line at tabs or at ASCII spaces. A no-break space can be a word."""
-    if tabs and "\t" in (kept := line.rstrip(" \t")):
-        cells = kept.split("\t")
-        return [cell.strip(" ") or cell for cell in cells] if " " in kept else cells
+    if tabs and "\t" in line.rstrip(" \t"):
+        return split_at_tabs(line)
     cells = line.replace("\t", " ").split(" ")
     return [cell for cell in cells if cell] if "" in cells else cells
 
@@ -180,11 +174,3 @@ def mend_row(row: list[str], line: str, layout: Layout, number: int, corpus: Cor
         corpus.remark("row with another number of columns", number, f"{len(row)} in place of {width}")
         return (row + [""] * width)[:width]
     return None
-
-
-def faulty_row(row: list[str], line: str, layout: Layout, number: int, faults: dict[int, str]) -> list[str]:
-    """Record why a row cannot be read, and keep its whole line as one word."""
-    width = layout.width
-    problem = "has no tag; add one (O for outside)" if len(row) < width else f"has {len(row)} columns, not {width}"
-    faults[number] = f"{line.strip()[:60]!r} {problem}"
-    return [" ".join(row)] + [""] * (width - 1)

@@ -5,16 +5,16 @@ CoNLL-U Plus names its columns in a first comment.
 """
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from itertools import pairwise
 
 from ner.data.formats.common.evidence import BARE_TYPE, Evidence, count_inside, count_tags, holds_chunks, tag_evidence
 from ner.data.formats.common.file import InputFile
-from ner.data.formats.common.names import likely_gold
+from ner.data.formats.common.names import find_column, likely_gold
 from ner.data.formats.common.tagged import TaggedSentence, read_tagged
-from ner.data.formats.common.word_rows import named_column, split_at_tabs
-from ner.data.source import Corpus, Fault, option
+from ner.data.formats.common.word_rows import split_at_tabs
+from ner.data.source import Corpus, Fault
 from ner.text.document import Document
 from ner.text.tags import OUTSIDE, PREFIXED, split_tag
 
@@ -28,13 +28,14 @@ ENTITY_KEYS = ("name", "ner", "ne", "entity", "tag", "label")  # under these, ba
 EMPTY = "_"
 
 Fields = dict[str, str]  # a row's columns by name, and the keys of its MISC
+Values = dict[str, Counter[str]]  # all that the words have under each of those names
 
 
 @dataclass
 class Rows:
     """One sentence's words."""
 
-    opens_document: bool
+    opens_document: bool = False
     words: list[Fields] = field(default_factory=list)
     lines: list[int] = field(default_factory=list)
     multiword_tokens: list[tuple[int, int, Fields]] = field(default_factory=list)  # first word, length, fields
@@ -60,9 +61,11 @@ def matches(file: InputFile, corpus: Corpus) -> bool:
 def read(file: InputFile, corpus: Corpus) -> list[Document]:
     columns = column_names(file)
     sentences = parse(file.lines(), columns)
-    keys = list(dict.fromkeys(key for sentence in sentences for fields in sentence.words for key in fields))
-    word_key = named_column(corpus.source.word_column or "FORM", columns, corpus, keys)
-    tag_key = choose_tag_key(columns, sentences, corpus)
+    values = count_values(sentences)
+    word_key = find_key(corpus.source.word_column or "FORM", columns, values, corpus)
+    tag_key = corpus.label_column = choose_tag_key(columns, values, corpus)
+    if tag_key is None and corpus.labelled and sentences:
+        raise corpus.no_labels(sentences[0].lines[0], "no entity tags; add them to MISC, as in name=B-PER")
     corpus.how["format"] = "CoNLL-U"
     corpus.how["columns"] = f"words in {word_key}, " + (f"tags in {tag_key}" if tag_key else "no tags")
 
@@ -88,32 +91,23 @@ def column_names(file: InputFile) -> list[str]:
 
 
 def parse(lines: list[str], columns: list[str]) -> list[Rows]:
-    sentences: list[Rows] = []
-    in_sentence = False
-    opens_document = False
+    sentences = [Rows()]
     for number, line in enumerate(lines, 1):
         line = line.lstrip("\ufeff")
-        if not line.strip():
-            in_sentence = False
-            continue
-        if line.startswith("#"):  # always a comment, since a word's line starts with its number
-            opens_document = opens_document or NEW_DOCUMENT.match(line) is not None
-            continue
         cells = split_at_tabs(line)
         fields = parse_fields(cells, columns)
         row_id = ROW_ID.fullmatch(fields.get("ID", ""))
-        restarts = in_sentence and fields.get("ID") == "1" and bool(sentences[-1].words)
-        if not in_sentence or restarts:
-            sentences.append(Rows(opens_document))
-            in_sentence = True
-            opens_document = False
+        if sentences[-1].words and (not line.strip() or fields.get("ID") == "1" or NEW_DOCUMENT.match(line)):
+            sentences.append(Rows())
 
         sentence = sentences[-1]
-        if row_id and row_id[2] == "-":
+        if line.startswith("#"):  # always a comment, since a word's line starts with its number
+            sentence.opens_document |= NEW_DOCUMENT.match(line) is not None
+        elif row_id and row_id[2] == "-":
             sentence.multiword_tokens.append((len(sentence.words), int(row_id[3]) - int(row_id[1]) + 1, fields))
         elif row_id and row_id[2] == ".":
             sentence.empty_nodes.append((number, fields))
-        else:
+        elif line.strip():
             if not row_id or len(cells) != len(columns):
                 problem = f"{line[:60]!r} is not a word's number and {len(columns) - 1} more columns, between tabs"
                 sentence.fault = sentence.fault or Fault(number, problem)
@@ -135,35 +129,35 @@ def parse_fields(cells: list[str], columns: list[str]) -> Fields:
     return fields
 
 
-def choose_tag_key(columns: list[str], sentences: list[Rows], corpus: Corpus) -> str | None:
-    """Choose the field that holds the tags: the one that is named, or else the one with the most entities."""
-    values: dict[str, Counter[str]] = {}
+def count_values(sentences: list[Rows]) -> Values:
+    values: Values = defaultdict(Counter)
     for sentence in sentences:
         for fields in (*sentence.words, *(fields for _, _, fields in sentence.multiword_tokens)):
             for key, value in fields.items():
-                if key not in NEVER_TAGS and value != EMPTY:
-                    if key not in values:
-                        values[key] = Counter()
+                if value != EMPTY:
                     values[key][value] += 1
-    candidates = [key for key, cells in values.items() if holds_tags(key, cells, corpus)]
+    return values
+
+
+def find_key(given: str, columns: list[str], values: Values, corpus: Corpus) -> str:
+    """Find the column or the key of MISC that an option gives. Only the columns have numbers."""
+    keys = columns if given.lstrip("-").isdecimal() else list(dict.fromkeys([*columns, *values]))
+    return keys[find_column(given, keys, corpus)]
+
+
+def choose_tag_key(columns: list[str], values: Values, corpus: Corpus) -> str | None:
+    """Choose the field that holds the tags: the one that is named, or else the one with the most entities."""
+    candidates = [key for key, cells in values.items() if key not in NEVER_TAGS and holds_tags(key, cells, corpus)]
     candidates = [key for key in candidates if not holds_chunks(values[key])] or candidates
     corpus.label_columns = candidates
-
-    given = corpus.source.tag_column
-    chosen = named_column(given, columns, corpus, values) if given else None
-    if chosen == "MISC":  # this names the column, and still leaves the key to be found
+    if given := corpus.source.tag_column:
+        if (named := find_key(given, columns, values, corpus)) != "MISC":  # that still leaves the key to be found
+            return named
         candidates = [key for key in candidates if key == "MISC" or key not in columns]
-        chosen = None
-    if chosen is None and candidates:
-        chosen = max(likely_gold(candidates, corpus), key=lambda key: count_inside(count_tags(values[key])))
-        if rivals := [key for key in candidates if key != chosen]:
-            others = " or ".join(rivals)
-            corpus.note_choice(
-                f"took tags from {chosen}, but {others} could be tags too; choose with {option('tag_column')}"
-            )
-    if chosen is None and corpus.labelled and sentences:
-        raise corpus.no_labels(sentences[0].lines[0], "no entity tags; add them to MISC, as in name=B-PER")
-    corpus.label_column = chosen
+    if not candidates:
+        return None
+    chosen = max(likely_gold(candidates, corpus), key=lambda key: count_inside(count_tags(values[key])))
+    corpus.note_rivals("tags", chosen, candidates)
     return chosen
 
 

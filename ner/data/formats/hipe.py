@@ -6,9 +6,9 @@ A header names several columns of tags. Comments open each document, and a flag 
 import re
 
 from ner.data.formats.common.file import InputFile
-from ner.data.formats.common.tagged import TaggedSentence, read_tagged
-from ner.data.formats.common.word_rows import named_column, split_at_tabs
-from ner.data.source import Corpus, Fault, option
+from ner.data.formats.common.names import find_column
+from ner.data.formats.common.word_rows import Blocks, read_blocks, split_at_tabs
+from ner.data.source import Corpus
 from ner.text.document import Document
 
 HEADER = re.compile(r"TOKEN\s*\t\s*NE-")
@@ -25,42 +25,31 @@ def read(file: InputFile, corpus: Corpus) -> list[Document]:
     header = split_at_tabs(file.first_line)
     lines = file.lines()
     rows = [split_at_tabs(line) for line in lines]
-    word = header.index(named_column(corpus.source.word_column or "1", header, corpus))
+    word = find_column(corpus.source.word_column or "1", header, corpus)
     tag = choose_tag_column(header, [cells for cells in rows if len(cells) == len(header) and cells != header], corpus)
-    misc = header.index("MISC") if "MISC" in header else None
     corpus.how["format"] = "HIPE"
-    corpus.how["columns"] = f"words in {header[word]}, " + ("no tags" if tag is None else f"tags in {header[tag]}")
 
-    sentences: list[TaggedSentence] = []
-    word_lines: list[int] = []
-    after_break = True  # a blank line, or a new document
+    blocks = Blocks()
     after_flag = False
-    opens_document = False
     for number, (line, cells) in enumerate(zip(lines, rows, strict=True), 1):
         if not line.strip() or cells == header:
-            after_break = True
-            continue
-        if is_comment(cells, len(header)):
-            if NEW_DOCUMENT.match(line):
-                after_break = opens_document = True
-            continue
-        cells = cells + [""] * (len(header) - len(cells))
-        # The sentence flags were set by a program, and some fall within a name.
-        continues_entity = tag is not None and cells[tag].startswith(("I-", "E-"))
-        if after_break or (after_flag and not continues_entity):
-            word_lines = []
-            sentences.append(TaggedSentence([], None if tag is None else [], word_lines, opens_document))
-            after_break = opens_document = False
-        after_flag = misc is not None and not SENTENCE_ENDS.isdisjoint(cells[misc].split("|"))
-
-        sentence = sentences[-1]
-        sentence.words.append(cells[word])
-        word_lines.append(number)
-        if tag is not None and sentence.tags is not None:
-            sentence.tags.append("O" if cells[tag] == EMPTY else cells[tag])
-        if len(cells) > len(header):
-            sentence.fault = sentence.fault or Fault(number, f"{line[:60]!r} has more cells than the header")
-    return read_tagged(sentences, corpus)
+            blocks.end_sentence()
+        elif not is_comment(cells, len(header)):
+            if len(cells) > len(header):
+                blocks.faults[number] = f"{line[:60]!r} has more cells than the header"
+            row = (cells + [""] * len(header))[: len(header)]
+            if tag is not None and row[tag] == EMPTY:
+                row[tag] = "O"
+            # The sentence flags were set by a program, and some fall within a name.
+            if after_flag and (tag is None or not row[tag].startswith(("I-", "E-"))):
+                blocks.end_sentence()
+            after_flag = "MISC" in header and not SENTENCE_ENDS.isdisjoint(row[header.index("MISC")].split("|"))
+            blocks.add(row, number)
+        elif NEW_DOCUMENT.match(line):
+            blocks.open_document()
+    documents = read_blocks(blocks, corpus, word, tag, header)
+    corpus.label_columns = [] if tag is None else [header[tag]]  # the others are layers of the gold, never predictions
+    return documents
 
 
 def is_comment(cells: list[str], width: int) -> bool:
@@ -70,19 +59,11 @@ def is_comment(cells: list[str], width: int) -> bool:
 
 def choose_tag_column(header: list[str], rows: list[list[str]], corpus: Corpus) -> int | None:
     """Choose the column that is named, or else the first that is annotated, which is NE-COARSE-LIT as a rule."""
-    values = {column: {cells[column] for cells in rows} for column, name in enumerate(header) if name.startswith("NE-")}
-    annotated = [column for column, tags in values.items() if tags - {EMPTY}]
-    given = corpus.source.tag_column
-    chosen = header.index(named_column(given, header, corpus)) if given else None
-    if chosen is None and annotated:
-        chosen = annotated[0]
-        if others := [header[column] for column in annotated[1:] if values[column] - {EMPTY, "O"}]:
-            corpus.note_choice(
-                f"took tags from {header[chosen]}, and not {' or '.join(others)}; choose with {option('tag_column')}"
-            )
-    if chosen is None and corpus.labelled and rows:
+    if corpus.source.tag_column:
+        return find_column(corpus.source.tag_column, header, corpus)
+    for column, title in enumerate(header):
+        if title.startswith("NE-") and any(cells[column] != EMPTY for cells in rows):
+            return column
+    if corpus.labelled and rows:
         raise corpus.no_labels(0, "no tags: every column of entities is masked; use the unmasked file")
-    if chosen is not None:
-        corpus.label_column = header[chosen]
-        corpus.label_columns = [header[chosen]]  # the others are layers of the gold, never predictions
-    return chosen
+    return None

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ner.data.formats import arrow
+from ner.data.formats.common.cells import cell_text
 from ner.data.formats.common.header import Row
 from ner.data.formats.common.names import TEXT_KEYS, WORD_KEYS
 from ner.data.formats.common.tables import read_table
@@ -88,14 +89,8 @@ def _read_frame(frame: Any, corpus: Corpus) -> list[Document]:
     if not (rows and is_flat and corpus.labelled):
         return arrow.read_rows(rows, {}, corpus)
     # As it came from a CSV file, with any lists of labels written out as text.
-    cells = ([_cell_text(cell) for cell in row.values()] for row in rows)
+    cells = ([cell_text(cell) for cell in row.values()] for row in rows)
     return read_table([Row(0, list(rows[0])), *map(Row, range(1, len(rows) + 1), cells)], corpus)
-
-
-def _cell_text(cell: Any) -> str:
-    if isinstance(cell, float) and cell.is_integer():  # one gap turns a column of whole numbers into floats
-        return str(int(cell))
-    return "" if cell is None else str(cell)
 
 
 def _copied(documents: Sequence[Any], corpus: Corpus) -> list[Document]:

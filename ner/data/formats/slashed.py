@@ -4,7 +4,7 @@ from collections import Counter
 
 from ner.data.formats.common.evidence import Evidence, cannot_be_prose, tag_evidence
 from ner.data.formats.common.file import InputFile
-from ner.data.formats.common.word_rows import Block, read_blocks
+from ner.data.formats.common.word_rows import Blocks, read_blocks
 from ner.data.source import Corpus
 from ner.text.document import Document
 
@@ -34,12 +34,10 @@ def read(file: InputFile, corpus: Corpus) -> list[Document]:
     # A word may hold the separator, as 1/2 does, so the cells are counted from the right.
     cuts = min((item.count(separator) for items in lines for item in items if separator in item), default=1)
     has_a_word_a_line = max(map(len, lines)) == 1
-    blocks = [Block()]
+    blocks = Blocks()
     for number, items in enumerate(lines, 1):
         if not (items and has_a_word_a_line):
-            blocks.append(Block())
-        blocks[-1].rows += [
-            item.rsplit(separator, cuts) if separator in item else [item] + [""] * cuts for item in items
-        ]
-        blocks[-1].lines += [number] * len(items)
-    return read_blocks([block for block in blocks if block.rows], {}, corpus, word=0)
+            blocks.end_sentence()
+        for item in items:
+            blocks.add(item.rsplit(separator, cuts) if separator in item else [item] + [""] * cuts, number)
+    return read_blocks(blocks, corpus, word=0)

@@ -22,7 +22,7 @@ from typing import NamedTuple
 
 from ner.data.formats.common.file import InputFile
 from ner.data.formats.common.names import TYPE_KEYS, plain_name
-from ner.data.source import Corpus, Fault, option
+from ner.data.source import Corpus, Fault
 from ner.messages import suggest
 from ner.text.document import Document, Relation, Sentence, Span
 
@@ -190,10 +190,7 @@ def choose_type_column(columns: list[Column], rows: list[Row], corpus: Corpus) -
     chosen = max(spans, key=preference)
     corpus.how["columns"] = f"types in {chosen.name}"
     corpus.label_column = chosen.name
-    if others := [column.name for column in spans if column != chosen and counts[column]]:
-        corpus.note_choice(
-            f"took types from {chosen.name}, and not {' or '.join(others)}; choose with {option('tag_column')}"
-        )
+    corpus.note_rivals("types", chosen.name, [column.name for column in spans if counts[column]])
     return chosen
 
 

@@ -5,6 +5,7 @@ import io
 import zipfile
 from typing import Any
 
+from ner.data.formats.common.cells import cell_text
 from ner.data.formats.common.file import ZIP_SIGNATURE, InputFile
 from ner.data.formats.common.header import Row
 from ner.data.formats.common.tables import read_table
@@ -32,7 +33,7 @@ def read_rows(file: InputFile, corpus: Corpus) -> list[Row]:
     corpus.how["sheet"] = name
     if len(filled) > 1 and not corpus.source.sheet:
         corpus.note_choice(f"read only the longest of the sheets {', '.join(map(repr, filled))}; see {option('sheet')}")
-    return [Row(line, [cell_text(cell, line, corpus) for cell in row]) for line, row in enumerate(sheets[name], 1)]
+    return [Row(line, [shown_text(cell, line, corpus) for cell in row]) for line, row in enumerate(sheets[name], 1)]
 
 
 def load_sheets(data: bytes, corpus: Corpus) -> dict[str, list[tuple[Any, ...]]]:
@@ -55,12 +56,8 @@ def load_sheets(data: bytes, corpus: Corpus) -> dict[str, list[tuple[Any, ...]]]
     return sheets or {"": []}
 
 
-def cell_text(value: Any, line: int, corpus: Corpus) -> str:
-    if value is None:
-        return ""
+def shown_text(value: Any, line: int, corpus: Corpus) -> str:
     if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
         corpus.remark("cell that the spreadsheet holds as a date or time", line, str(value))
         return str(value).removesuffix(" 00:00:00")
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    return str(value).upper() if isinstance(value, bool) else str(value)
+    return str(value).upper() if isinstance(value, bool) else cell_text(value)

@@ -20,6 +20,13 @@ NUMPY_ITEM = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|-?\d+"""
 NUMPY_LIST = re.compile(rf"\[\s*(?:(?:{NUMPY_ITEM})(?:\s+|(?=\])))*\]")
 
 
+def cell_text(value: Any) -> str:
+    """Write a value as a CSV file would hold it. A spreadsheet or a DataFrame keeps whole numbers as floats."""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return "" if value is None else str(value)
+
+
 def holds_labels(cells: Counter[str]) -> bool:
     """Say whether a column has spans, or a tag for each word. A list of topics or a time of day is neither."""
     if any(SPAN_LIST.fullmatch(cell) or (cell[:1] in "[{" and SPAN_IN_A_LIST.search(cell)) for cell in cells):

@@ -1,14 +1,12 @@
 """Divide a table's rows into its header and its body, and find its columns by name."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from ner.data.formats.common.cells import SPAN_LIST
 from ner.data.formats.common.evidence import tag_evidence
-from ner.data.formats.common.names import LABEL_COLUMNS, TEXT_KEYS, WORD_KEYS, plain_name
-from ner.data.formats.common.word_rows import numbered_column
+from ner.data.formats.common.names import LABEL_COLUMNS, TEXT_KEYS, WORD_KEYS, find_column, plain_name
 from ner.data.source import Corpus, Source
 
 CONTENT_COLUMNS = frozenset({*WORD_KEYS, *TEXT_KEYS, "form"})
@@ -34,7 +32,7 @@ class Table:
 
     def __init__(self, rows: list[Row], corpus: Corpus) -> None:
         self.corpus = corpus
-        header = choose_header([row for row in rows if row.used_width], corpus)
+        header = choose_header(rows, corpus)
         titles = header.cells if header else []
         # A header that comes again is where two files were joined, and a lone cell after "# " is a comment.
         body = [row for row in rows if not header or (row.line > header.line and row.cells != titles)]
@@ -53,18 +51,13 @@ class Table:
         self.filled = [row for row in self.rows if row.used_width or row.line in self.faults]
         self.titles = [title.strip() for title in titles] + [""] * (self.width - len(titles))
         self.names = [plain_name(title) for title in self.titles]
+        self.keys = distinct_names(self.titles)
 
     def column(self, given: str | None, usual: Iterable[str] = ()) -> int | None:
         """Find the column that an option names or numbers, or else the first that has one of the `usual` names."""
-        if given and re.fullmatch(r"-?\d+", given):
-            return numbered_column(given, self.width, self.corpus)
-        if given and given in self.titles:
-            return self.titles.index(given)
-        if given and plain_name(given) not in self.names:
-            found = ", ".join(repr(title) for title in self.titles if title) or "no header, so give a number"
-            raise self.corpus.error(0, f"there is no column {given!r}; found {found}")
-        wanted = [plain_name(given)] if given else usual
-        return next((self.names.index(name) for name in wanted if name in self.names), None)
+        if given:
+            return find_column(given, self.titles, self.corpus)
+        return next((self.names.index(name) for name in usual if name in self.names), None)
 
     def values(self, column: int) -> Counter[str]:
         return Counter(row.cells[column].strip() for row in self.filled if row.line not in self.faults)
@@ -82,24 +75,24 @@ def distinct_names(titles: Iterable[str]) -> list[str]:
 
 
 def choose_header(rows: list[Row], corpus: Corpus) -> Row | None:
+    """Choose the row with familiar titles, or else one that looks like a header. Tell of any rows above it."""
+    rows = [row for row in rows if row.used_width]
     index = find_header(rows, corpus.source, need_labels=True)
     if index is None:
         index = find_header(rows, corpus.source, need_labels=False)
-    is_familiar = index is not None
     if index is None:
         index = find_unfamiliar_header(rows)
-    if index is None:
-        return None
-    header = rows[index]
-    if not is_familiar and not corpus.labelled and any(cell.startswith(" ") for cell in header.cells):
-        return None  # a space after the comma makes it prose
-    if header.line:
-        corpus.how["header"] = f"{corpus.unit} {header.line}"
+        if index is None:
+            return None
+        if not corpus.labelled and any(cell.startswith(" ") for cell in rows[index].cells):
+            return None  # a space after the comma makes it prose
+        if not corpus.labelled:  # no labels below it bear the guess out
+            corpus.remark("first row taken for a header", rows[index].line, repr(" ".join(rows[index].cells)[:60]))
+    if rows[index].line:  # the titles of records stand on no line
+        corpus.how["header"] = f"{corpus.unit} {rows[index].line}"
     if index:
         corpus.remark("rows above the header, not read", rows[0].line, repr(" ".join(rows[0].cells).strip()[:60]))
-    if not is_familiar and not corpus.labelled:
-        corpus.remark("first row taken for a header", header.line, repr(" ".join(header.cells)[:60]))
-    return header
+    return rows[index]
 
 
 def find_header(rows: list[Row], source: Source, need_labels: bool) -> int | None:

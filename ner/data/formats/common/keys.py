@@ -19,6 +19,7 @@ from ner.data.formats.common.names import (
     TEXT_KEYS,
     TYPE_KEYS,
     WORD_KEYS,
+    find_column,
     likely_gold,
     plain_name,
 )
@@ -40,19 +41,15 @@ class Keys:
         self.listed = ", ".join(map(repr, self.names))
         self.written_out = [key for key in self.names if corpus.labelled and self.has_lists_in_strings(key)]
 
-    def find(self, name: str) -> str | None:
-        if name in self.names:
-            return name
-        return next((key for key in self.names if key.strip().lower() == name.lower()), None)
-
     def among(self, names: Sequence[str]) -> list[str]:
-        return list(dict.fromkeys(key for name in names if (key := self.find(name))))
+        """List the keys that have these names, in any letter case."""
+        return [key for name in dict.fromkeys(names) for key in self.names if key.strip().lower() == name.lower()]
 
     def require(self, name: str | None) -> str | None:
         """Find the key that an option names."""
-        if name and self.find(name) is None:
-            raise self.corpus.error(self.records[0].line, f"there is no key or column {name!r}; found {self.listed}")
-        return self.find(name) if name else None
+        if not name or name in self.names:
+            return name
+        return self.names[find_column(name, self.names, self.corpus)]
 
     def strings(self, key: str) -> Iterator[str]:
         return (value for record in self.records if isinstance(value := record.values.get(key), str))
@@ -116,9 +113,7 @@ class Keys:
 
         columns = [key for key in self.names if key in usual + empty + unusual]
         corpus.label_columns = sorted(columns, key=lambda key: (not GOLD.search(key), key in scored))
-        if unread := [repr(key) for key in usual + unusual if key != chosen]:
-            choice = f"took labels from {chosen!r}, and not {' and '.join(unread)}"
-            corpus.note_choice(f"{choice}; choose with {option('tag_column')}")
+        corpus.note_rivals("labels", chosen or "", usual + unusual)
         return chosen
 
     def has_a_list(self, key: str) -> bool:
@@ -141,9 +136,11 @@ class Keys:
         """Find the key with the most text. One that every record repeats, such as a prompt, comes last."""
         texts = {key: set(self.strings(key)) for key in self.names if key not in self.written_out}
         keys = sorted(filter(texts.get, texts), key=lambda key: (len(texts[key]) > 1, sum(map(len, texts[key]))))
-        if any(" " in text for key in keys[:-1] for text in texts[key]):
-            self.corpus.note_choice(f"took the text from {keys[-1]!r}; choose with {option('text_column')}")
-        return keys[-1] if keys else None
+        if not keys:
+            return None
+        prose = [key for key in keys if any(" " in text for text in texts[key])]
+        self.corpus.note_rivals("the text", keys[-1], prose, "text_column")
+        return keys[-1]
 
     def find_type_key(self, span_key: str, text: str | None) -> str | None:
         """Find the key of the spans' types, if it is not a usual one. It holds strings that do not quote the text."""

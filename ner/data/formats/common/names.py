@@ -1,6 +1,7 @@
 """The names under which files keep words, texts, tags and spans. In each list the earlier name is preferred."""
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 
 from ner.data.source import Corpus, flag
@@ -39,6 +40,19 @@ def likely_gold(names: list[str], corpus: Corpus, chooser: str = "tag_column") -
         remedy = f"to take them for gold all the same, use {flag(chooser, names[0])}"
         raise corpus.no_labels(0, f"no gold labels, only a model's guesses in {names[0]!r}; {remedy}")
     return list(filter(GOLD.search, unguessed)) or unguessed or names
+
+
+def find_column(given: str, titles: Sequence[str], corpus: Corpus) -> int:
+    """Find the column that an option numbers, from 1 or back from -1, or names in any spelling."""
+    if re.fullmatch(r"-?\d{1,9}", given):
+        if not 0 < abs(int(given)) <= len(titles):
+            raise corpus.error(0, f"there is no column {given!r}; give a number from 1 to {len(titles)}")
+        return int(given) - 1 if int(given) > 0 else len(titles) + int(given)
+    alike = [title for title in titles if title and plain_name(title) == plain_name(given)]
+    if not alike:
+        found = ", ".join(repr(title) for title in titles if title) or "no header, so give a number"
+        raise corpus.error(0, f"there is no column {given!r}; found {found}")
+    return titles.index(given if given in alike else alike[0])
 
 
 @lru_cache(maxsize=1024)

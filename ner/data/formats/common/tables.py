@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
-from ner.data.formats.common.cells import SPAN_LIST, holds_labels, parse_labels, parse_list
+from ner.data.formats.common.cells import SPAN_LIST, cell_text, holds_labels, parse_labels, parse_list
 from ner.data.formats.common.evidence import Evidence, is_tag, tag_evidence
 from ner.data.formats.common.exports import flatten_export
-from ner.data.formats.common.header import Row, Table, distinct_names
+from ner.data.formats.common.header import Row, Table
 from ner.data.formats.common.keys import SAMPLE
 from ner.data.formats.common.names import (
     DOCUMENT_COLUMN,
@@ -24,13 +24,14 @@ from ner.data.formats.common.names import (
     TYPE_KEYS,
     WORD_COLUMNS,
     WORD_KEYS,
+    find_column,
     likely_gold,
     plain_name,
 )
 from ner.data.formats.common.records import read_records
 from ner.data.formats.common.spans import LINE, Record, whole_number
-from ner.data.formats.common.word_rows import LAYER_NUMBERS, Block, as_option, read_blocks
-from ner.data.source import Corpus, option
+from ner.data.formats.common.word_rows import LAYER_NUMBERS, Blocks, as_option, read_blocks
+from ner.data.source import Corpus
 from ner.text.document import Document
 
 SEVERAL_ITEMS = re.compile(r"""\s|^\[['"]|^O[,;]|[,;]O$|[,;][BI]-""")  # words, a list, or tags with no spaces
@@ -62,9 +63,9 @@ def read_table(rows: list[Row], corpus: Corpus) -> list[Document]:
 
 def read_values(values: Sequence[tuple[int, Any]], corpus: Corpus) -> list[Document]:
     """Read values of JSON or Arrow, each after its line. Those that hold one word or one span are a table's rows."""
-    if values and all(is_rows_of_cells(value) for _, value in values) and any(value for _, value in values):
+    if all(is_rows_of_cells(value) for _, value in values):
         return read_word_lists(values, corpus)
-    first = values[0][1] if values and isinstance(values[0][1], dict) else {}
+    first = values[0][1] if isinstance(values[0][1], dict) else {}
     fields = {plain_name(str(key)): value for key, value in first.items()}
     one_word = any(isinstance(fields.get(name), str) for name in WORD_COLUMNS) and "text" not in fields
     cells = (cell for _, value in values if isinstance(value, dict) for cell in value.values())
@@ -73,9 +74,7 @@ def read_values(values: Sequence[tuple[int, Any]], corpus: Corpus) -> list[Docum
     has_a_mention = fields.keys() & TYPE_KEYS and len(fields.keys() & {*TEXT_KEYS, *MENTION_KEYS}) > 1
     one_span = corpus.labelled and is_flat and (has_offsets or has_a_mention)
     if (one_word or one_span) and all(isinstance(value, dict) for _, value in values):
-        rows = [
-            Row(line, ["" if value.get(key) is None else str(value[key]) for key in first]) for line, value in values
-        ]
+        rows = [Row(line, [cell_text(value.get(key)) for key in first]) for line, value in values]
         return read_table([Row(0, list(map(str, first))), *rows], corpus)
     return read_whole_rows(values, corpus)
 
@@ -91,16 +90,19 @@ def is_row_of_cells(row: Any) -> bool:
 
 def read_word_lists(values: Sequence[tuple[int, Any]], corpus: Corpus) -> list[Document]:
     """Read sentences that are each a list of [word, tag] or of such objects, or a list of words and one of tags."""
-    blocks = []
+    sentences = []
     for line, sentence in values:
-        rows = [list(row.values()) if isinstance(row, dict) else row for row in sentence]
-        if len(rows) == 2 and all(is_tag(str(cell)) for cell in rows[1]):
+        rows = [list(map(str, row.values() if isinstance(row, dict) else row)) for row in sentence]
+        if len(rows) == 2 and all(map(is_tag, rows[1])):
             rows = list(map(list, zip_longest(*rows, fillvalue="")))
-        blocks.append(Block(rows=[list(map(str, row)) for row in rows], lines=[line] * len(rows)))
-    width = max(len(row) for block in blocks for row in block.rows) or 1
-    for block in blocks:
-        block.rows = [row + [""] * (width - len(row)) for row in block.rows]
-    return read_blocks([block for block in blocks if block.rows], {}, corpus)
+        sentences.append((line, rows))
+    width = max((len(row) for _, rows in sentences for row in rows), default=0) or 1
+    blocks = Blocks()
+    for line, rows in sentences:
+        blocks.end_sentence()
+        for row in rows:
+            blocks.add(row + [""] * (width - len(row)), line)
+    return read_blocks(blocks, corpus)
 
 
 def read_whole_rows(values: Sequence[tuple[int, Any]], corpus: Corpus) -> list[Document]:
@@ -175,14 +177,13 @@ def find_quoting_column(table: Table, text: int) -> dict[str, int]:
 def read_span_rows(table: Table, text: int, label: int, place: dict[str, int]) -> list[Document]:
     """Gather the rows of each text, wherever they stand. A row without a span says that its text has no entities."""
     corpus = table.corpus
-    keys = distinct_names(table.titles)
+    keys = table.keys
     # An id keeps two documents with the same text apart. One that differs on every row numbers the rows instead.
     ids = [name for name in table.names if name in ("id", "text_id") or DOCUMENT_COLUMN.fullmatch(name)]
     id_column = table.column(None, ids)
     if id_column is not None and table.names[id_column] == "id" and len(table.values(id_column)) == len(table.filled):
         id_column = None
 
-    records: list[Record] = []
     by_text: dict[tuple[str, str], Record] = {}
     current_id = ""
     current_text = ""
@@ -194,18 +195,17 @@ def read_span_rows(table: Table, text: int, label: int, place: dict[str, int]) -
         key = (current_id, current_text)
         if key not in by_text:
             values: dict[str, Any] = dict(zip(keys, cells, strict=True))
-            records.append(Record(line, values | {keys[column]: "" for column in place.values()} | {keys[label]: []}))
-            by_text[key] = records[-1]
+            by_text[key] = Record(line, values | {keys[column]: "" for column in place.values()} | {keys[label]: []})
         if any(cells[column].strip() for column in place.values()) or cells[label].strip() not in ("", "O"):
             span: dict[str, Any] = {name: cells[column] for name, column in place.items()}
             span |= {corpus.source.type_key or "label": cells[label], LINE: line}
             by_text[key].values[keys[label]].append(span)
-    return read_columns(records, table, text, label)
+    return read_columns(list(by_text.values()), table, text, label)
 
 
 def read_columns(records: list[Record], table: Table, text: int, labels: int | None) -> list[Document]:
     """Read the records that were made of a table's rows."""
-    keys = distinct_names(table.titles)
+    keys = table.keys
     documents = read_records(records, table.corpus, keys[text], None if labels is None else keys[labels])
     table.corpus.settle(word_column=None, text_column=as_option([text]))  # a number also serves where there is no title
     if labels is not None:
@@ -235,16 +235,9 @@ def read_word_rows(table: Table, word: int | None, tag: int | None) -> list[Docu
     corpus = table.corpus
     if word is None:
         word = table.column(None, ["text"])
-    documents = read_blocks(sentence_blocks(table), table.faults, corpus, word, tag, table.titles)
-
-    def title_of(number: str) -> str:
-        return table.titles[int(number) - 1] or number
-
-    corpus.label_columns = list(map(title_of, corpus.label_columns))
-    if corpus.label_column and corpus.label_column.isdecimal():  # layers keep their numbers
-        corpus.label_column = title_of(corpus.label_column)
+    documents = read_blocks(sentence_blocks(table), corpus, word, tag, table.titles)
     if group := corpus.source.group:
-        column = table.column(group) or 0
+        column = find_column(group, table.titles, corpus)
         cells_on = dict(table.rows)
         value = ""  # it may stand only on the first row of its group
         for document in documents:
@@ -253,7 +246,7 @@ def read_word_rows(table: Table, word: int | None, tag: int | None) -> list[Docu
     return documents
 
 
-def sentence_blocks(table: Table) -> list[Block]:
+def sentence_blocks(table: Table) -> Blocks:
     """Divide the rows where a sentence's or a document's id changes. Without such ids, divide them at empty rows."""
     corpus = table.corpus
     sentence = table.column(corpus.source.sentence_column, filter(SENTENCE_COLUMN.fullmatch, table.names))
@@ -261,41 +254,36 @@ def sentence_blocks(table: Table) -> list[Block]:
     corpus.settle(sentence_column=None if sentence is None else as_option([sentence]))
     corpus.how["sentences"] = "at empty rows" if sentence is None else f"by column {sentence + 1}"
 
-    blocks: list[Block] = []
+    blocks = Blocks()
+    blocks.faults = table.faults
     current_ids = {column: "" for column in (sentence, document) if column is not None}
     seen_ids: set[tuple[str, ...]] = set()
-    after_break = True
-    opens_document = False
     for line, raw_cells in table.rows:
         cells = [cell.strip(" \t") for cell in raw_cells]
         if "-DOCSTART-" in cells:
-            after_break = opens_document = True
+            blocks.open_document()
             seen_ids.clear()
-            continue
-        if not any(cells) and line not in table.faults:
-            after_break = after_break or sentence is None
-            continue
-        # An id may stand on every row, or only on the first.
-        changed = [column for column, value in current_ids.items() if cells[column] not in ("", value)]
-        current_ids.update({column: cells[column] for column in changed})
-        if changed and sentence is not None:
-            ids = tuple(current_ids.values())
-            if ids in seen_ids:
-                corpus.remark(
-                    "sentence id that comes again after other rows, read as a new sentence", line, repr(ids[0])
-                )
-            seen_ids.add(ids)
-        if after_break or changed:
-            blocks.append(Block(opens_document or document in changed))
-        after_break = opens_document = False
-        blocks[-1].rows.append(cells)
-        blocks[-1].lines.append(line)
+        elif any(cells) or line in table.faults:
+            # An id may stand on every row, or only on the first.
+            changed = [column for column, value in current_ids.items() if cells[column] not in ("", value)]
+            current_ids |= {column: cells[column] for column in changed}
+            if document in changed:
+                blocks.open_document()
+            if changed and sentence is not None:
+                blocks.end_sentence()
+                if (ids := tuple(current_ids.values())) in seen_ids:
+                    kind = "sentence id that comes again after other rows, read as a new sentence"
+                    corpus.remark(kind, line, repr(ids[0]))
+                seen_ids.add(ids)
+            blocks.add(cells, line)
+        elif sentence is None:
+            blocks.end_sentence()
     return blocks
 
 
 def read_text_rows(table: Table, labels: int | None) -> list[Document]:
     corpus = table.corpus
-    keys = distinct_names(table.titles)
+    keys = table.keys
     with_labels = [column for column in range(table.width) if holds_labels(table.values(column))]
     if not corpus.source.tag_column and labels not in with_labels:
         named = [labels] if labels is not None and corpus.labelled else []
@@ -303,10 +291,8 @@ def read_text_rows(table: Table, labels: int | None) -> list[Document]:
         # Among several, and where there is none, the records' shape decides.
         labels = keys.index(gold[0]) if len(gold) == 1 or (gold and not corpus.labelled) else None
     text = choose_text_column(table, labels, *with_labels)
-    unread = [repr(keys[column]) for column in with_labels if column not in (labels, text)]
-    if unread and labels is not None and not corpus.source.tag_column:
-        others = " and ".join(unread)
-        corpus.note_choice(f"took labels from {keys[labels]!r}, and not {others}; choose with {option('tag_column')}")
+    if labels is not None and not corpus.source.tag_column:
+        corpus.note_rivals("labels", keys[labels], [keys[column] for column in with_labels if column != text])
 
     rows = sound_rows(table)
     holds_word_lists = 2 * sum(row.cells[text].startswith(("['", '["', "[]")) for row in rows) > len(rows)
@@ -340,6 +326,5 @@ def choose_text_column(table: Table, *labels: int | None) -> int:
     named = [column for column, name in enumerate(table.names) if name in (*WORD_KEYS[:3], *TEXT_KEYS)]
     candidates = [column for column in named or range(table.width) if column not in labels] or [0]
     text = max(candidates, key=lambda column: sum(len(row.cells[column].split()) for row in table.filled))
-    if len(candidates) > 1:
-        table.corpus.note_choice(f"took the text from column {text + 1}; choose with {option('text_column')}")
+    table.corpus.note_rivals("the text", table.keys[text], [table.keys[column] for column in candidates], "text_column")
     return text

@@ -2,17 +2,16 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
 from ner.data.formats.common.evidence import Evidence, count_inside, count_tags, holds_chunks, tag_evidence, tidy_tags
 from ner.data.formats.common.layers import Layered, judge_layers
-from ner.data.formats.common.names import likely_gold
+from ner.data.formats.common.names import find_column, likely_gold
 from ner.data.formats.common.tagged import TaggedSentence, read_tagged
 from ner.data.source import Corpus, Fault, flag, option
-from ner.messages import suggest
 from ner.text.document import Document
 from ner.text.tags import OUTSIDE, PREFIXED, split_tag
 
@@ -32,34 +31,54 @@ class Block:
     lines: list[int] = field(default_factory=list)
 
 
+class Blocks:
+    """Gathers a file's rows into sentences, and keeps what is wrong with the rows on some lines."""
+
+    def __init__(self) -> None:
+        self.finished: list[Block] = []
+        self.current = Block()
+        self.faults: dict[int, str] = {}
+
+    def add(self, row: list[str], line: int) -> None:
+        self.current.rows.append(row)
+        self.current.lines.append(line)
+
+    def end_sentence(self) -> None:
+        if self.current.rows:
+            self.finished.append(self.current)
+            self.current = Block()
+
+    def open_document(self) -> None:
+        self.end_sentence()
+        self.current.opens_document = True
+
+
 def read_blocks(
-    blocks: list[Block],
-    faults: dict[int, str],
-    corpus: Corpus,
-    word: int | None = None,
-    tag: int | None = None,
-    titles: Sequence[str] = (),
+    gathered: Blocks, corpus: Corpus, word: int | None = None, tag: int | None = None, titles: Sequence[str] = ()
 ) -> list[Document]:
-    """Read the blocks as sentences. `faults` says what is wrong with the rows on some lines.
+    """Read the blocks as sentences.
 
     The columns of words and of tags are those given here, or else by the options, or else are chosen by their content.
     """
+    gathered.end_sentence()
+    blocks, faults = gathered.finished, gathered.faults
     if not blocks:
         return []
     source = corpus.source
     width = len(blocks[0].rows[0])
+    titles = titles or [""] * width
     named = [] if tag is None else [tag]
     if tag is None and source.tag_column:
         numbers = source.tag_column.split(",")
-        named = list(dict.fromkeys(numbered_column(number.strip(), width, corpus) for number in numbers))
-    tags = choose_tag_columns(blocks, corpus, named, titles or blocks[0].rows[0])
+        named = list(dict.fromkeys(find_column(number.strip(), titles, corpus) for number in numbers))
+    tags = choose_tag_columns(blocks, corpus, named, titles)
     tag = tags[0] if tags else None
     if tag is None and corpus.labelled:
         remedy = f"name one with {option('tag_column', 'N')}" if width > 1 else "put a tag beside each word"
         raise corpus.no_labels(blocks[0].lines[0], f"no column of tags; {remedy}")
-    corpus.label_column = as_option(tags) or None
+    corpus.label_column = name_columns(tags, titles) or None
 
-    if tag is not None and "header" not in corpus.how and starts_with_header(blocks, tag):
+    if tag is not None and not any(titles) and starts_with_header(blocks, tag):
         corpus.remark("first row taken for a header", blocks[0].lines.pop(0), " ".join(blocks[0].rows.pop(0)))
         blocks = [block for block in blocks if block.rows]
     if len(blocks) == 1:
@@ -67,15 +86,21 @@ def read_blocks(
         blocks = divide_by_numbers(blocks[0], spare_columns, corpus)
 
     if word is None and source.word_column:
-        word = numbered_column(source.word_column, width, corpus)
+        word = find_column(source.word_column, titles, corpus)
     if word is None:
         word = choose_word_column(sample_of(blocks), tags, faults)
-    corpus.settle(word_column=as_option([word]), tag_column=corpus.label_column)
-    corpus.how["columns"] = f"words in {word + 1}, " + (f"tags in {as_option(tags)}" if tags else "no tags")
+    corpus.settle(word_column=as_option([word]), tag_column=as_option(tags) or None)
+    tags_in = f"tags in {corpus.label_column}" if tags else "no tags"
+    corpus.how["columns"] = f"words in {name_columns([word], titles)}, {tags_in}"
     if len(tags) > 1:
         corpus.how["layers"] = f"columns {as_option(tags)} read as layers of nested entities"
     more_layers = [[to_tagged(block, word, column, faults) for block in blocks] for column in tags[1:]]
     return read_tagged([to_tagged(block, word, tag, faults) for block in blocks], corpus, more_layers)
+
+
+def name_columns(columns: Sequence[int], titles: Sequence[str]) -> str:
+    """Name one column by its title. Layers, and columns without titles, have only their numbers."""
+    return titles[columns[0]] if len(columns) == 1 and titles[columns[0]] else as_option(columns)
 
 
 def as_option(columns: Sequence[int]) -> str:
@@ -97,34 +122,19 @@ def to_tagged(block: Block, word: int, tag: int | None, faults: dict[int, str]) 
 
 def split_at_tabs(line: str) -> list[str]:
     """Split a line into cells without their padding. A cell that is only a space is a word, and stays."""
-    return [cell.strip(" ") or cell for cell in line.rstrip(" \t").split("\t")]
+    cells = line.rstrip(" \t").split("\t")
+    return [cell.strip(" ") or cell for cell in cells] if " " in line else cells
 
 
 def sample_of(blocks: list[Block]) -> list[Block]:
     return blocks[:: len(blocks) // SAMPLE_SENTENCES + 1]
 
 
-def numbered_column(given: str, width: int, corpus: Corpus) -> int:
-    """Convert a column's number as users give it, from 1 or back from -1, to an index."""
-    if not re.fullmatch(r"-?\d{1,9}", given) or not 0 < abs(int(given)) <= width:
-        raise corpus.error(0, f"there is no column {given!r}; give a number from 1 to {width}")
-    return int(given) - 1 if int(given) > 0 else width + int(given)
-
-
-def named_column(given: str, columns: Sequence[str], corpus: Corpus, more_names: Iterable[str] = ()) -> str:
-    """Return the name of the column that an option numbers, or names in any letter case."""
-    if given.lstrip("-").isdecimal():
-        return columns[numbered_column(given, len(columns), corpus)]
-    names = dict.fromkeys([*columns, *more_names])
-    if given not in names and given.lower() not in map(str.lower, names):
-        raise corpus.error(0, f"there is no column or key called {given!r}; {suggest(given, names)}")
-    return given if given in names else next(name for name in names if name.lower() == given.lower())
-
-
 class Column(NamedTuple):
     """What one column would hold, if it were the tags."""
 
-    number: int  # from 1, as users count
+    position: int
+    name: str  # its title, or else its number
     evidence: Evidence
     words: int
     words_in_entities: int
@@ -134,14 +144,14 @@ class Column(NamedTuple):
 def choose_tag_columns(blocks: list[Block], corpus: Corpus, named: list[int], titles: Sequence[str]) -> list[int]:
     """Choose the column of tags, or its layers, unless some are `named`. Either way, record all that could be tags."""
     sample = sample_of(blocks)
-    columns = [describe_column(sample, index) for index in range(len(blocks[0].rows[0]))]
+    columns = [describe_column(sample, index, titles) for index in range(len(titles))]
     possible = [column for column in columns if column.evidence]
     not_chunks = [column for column in possible if not column.holds_chunks]
     # Chunks are passed over beside entities. Where there are no entities, the chunks are what is to be scored.
     has_entities = any(column.evidence >= Evidence.BARE_TAGS for column in not_chunks)
     likely = not_chunks if has_entities else possible
     corpus.label_columns = [
-        str(column.number) for column in likely if column.evidence >= Evidence.ALL_OUTSIDE or corpus.source.labels
+        column.name for column in likely if column.evidence >= Evidence.ALL_OUTSIDE or corpus.source.labels
     ]
     if corpus.source.tag_column and named:
         return named
@@ -150,17 +160,17 @@ def choose_tag_columns(blocks: list[Block], corpus: Corpus, named: list[int], ti
     if named:
         chosen = columns[named[0]]
     else:
-        titled = [(titles[column.number - 1], column) for column in not_chunks or possible]
-        gold = likely_gold([title for title, _ in titled], corpus)
-        chosen = likeliest_tags([column for title, column in titled if title in gold])
+        headings = titles if any(titles) else blocks[0].rows[0]  # which may yet prove to be a header
+        gold = likely_gold([headings[column.position] for column in not_chunks or possible], corpus)
+        chosen = likeliest_tags([column for column in not_chunks or possible if headings[column.position] in gold])
 
     remedy = f"choose with {option('tag_column', 'N')}"
-    if chunks := [str(column.number) for column in possible if column not in likely and column != chosen]:
+    if chunks := [column.name for column in possible if column not in likely and column != chosen]:
         corpus.how["chunks"] = f"passed over the syntactic chunks in column {' and '.join(chunks)}; {remedy}"
     weakest_rival = Evidence.BARE_TAGS if named else min(chosen.evidence, Evidence.BARE_TAGS)
     rivals = [column for column in likely if column != chosen and column.evidence >= weakest_rival]
-    taken = [chosen.number - 1]
-    if not named and (layers := possible_layers(likely, chosen, corpus)):
+    taken = [chosen.position]
+    if not named and not any(titles) and (layers := possible_layers(likely, chosen)):
         layered = judge_layers([[[row[layer] for row in block.rows] for block in blocks] for layer in layers])
         if layered == Layered.NO:
             remedy += f", or read them as nested entities with {flag('tag_column', as_option(layers))}"
@@ -171,32 +181,32 @@ def choose_tag_columns(blocks: list[Block], corpus: Corpus, named: list[int], ti
                 f"took columns {as_option(layers)} for layers, though few entities nest to show it; "
                 f"if one holds predictions or other labels, {remedy}"
             )
-    if others := " or ".join(str(column.number) for column in rivals if column.number - 1 not in taken):
-        corpus.note_choice(f"took tags from column {as_option(taken)}, but column {others} could be tags too; {remedy}")
+    if others := " or ".join(column.name for column in rivals if column.position not in taken):
+        choice = f"took tags from column {name_columns(taken, titles)}, but column {others} could be tags too"
+        corpus.note_choice(f"{choice}; {remedy}")
     return taken
 
 
-def possible_layers(likely: list[Column], chosen: Column, corpus: Corpus) -> list[int]:
-    """Find the run of neighbouring columns of tags that holds the chosen one. Titled columns are never layers."""
-    if "header" in corpus.how or chosen.evidence != Evidence.PREFIXED_TAGS:
-        return []
-    numbers = {column.number for column in likely if column.evidence in (Evidence.PREFIXED_TAGS, Evidence.ALL_OUTSIDE)}
-    first = last = chosen.number
-    while first - 1 in numbers:
+def possible_layers(likely: list[Column], chosen: Column) -> list[int]:
+    """Find the run of neighbouring columns of tags that holds the chosen one."""
+    tags = {column.position for column in likely if column.evidence in (Evidence.PREFIXED_TAGS, Evidence.ALL_OUTSIDE)}
+    first = last = chosen.position
+    while first - 1 in tags:
         first -= 1
-    while last + 1 in numbers:
+    while last + 1 in tags:
         last += 1
-    return list(range(first - 1, last)) if first < last else []
+    return list(range(first, last + 1)) if first < last and chosen.evidence == Evidence.PREFIXED_TAGS else []
 
 
-def describe_column(blocks: list[Block], index: int) -> Column:
+def describe_column(blocks: list[Block], index: int, titles: Sequence[str]) -> Column:
     tags = count_tags(Counter(row[index] for block in blocks for row in block.rows))
     inside = count_inside(tags)
     evidence = tag_evidence(tags)
-    spare_zeros = not inside and index < len(blocks[0].rows[0]) - 1
+    spare_zeros = not inside and index < len(titles) - 1
     if evidence == Evidence.NUMBERS and (spare_zeros or is_index(index, blocks)):
         evidence = Evidence.NONE
-    return Column(index + 1, evidence, tags.total(), inside, bool(evidence) and holds_chunks(tags))
+    are_chunks = bool(evidence) and holds_chunks(tags)
+    return Column(index, name_columns([index], titles), evidence, tags.total(), inside, are_chunks)
 
 
 def likeliest_tags(columns: list[Column]) -> Column:
@@ -204,7 +214,7 @@ def likeliest_tags(columns: list[Column]) -> Column:
     strongest = max(column.evidence for column in columns)
     candidates = []
     for column in columns:
-        mostly_outside = column.number > 1 and 2 * column.words_in_entities <= column.words
+        mostly_outside = column.position > 0 and 2 * column.words_in_entities <= column.words
         if column.evidence == strongest or (column.evidence == Evidence.BARE_TAGS and mostly_outside):
             candidates.append(column)
     fullest = max(column.words_in_entities for column in candidates)
