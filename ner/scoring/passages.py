@@ -74,22 +74,22 @@ class Passage(NamedTuple):
 
 
 def pair_up(gold: Sequence[Document], predicted: Sequence[Document], source: Source | None = None) -> list[Passage]:
-    """Make a passage of each gold sentence, or raise a `UserError` where the two sides' texts differ.
-
-    A prediction is dropped if the gold could not have held it: because the gold's `source` leaves its type out, or
-    because its document was not annotated for that type.
-    """
+    """Make a passage of each gold sentence, or raise a `UserError` where the two sides' texts differ."""
     with_relations = is_linked(gold) and is_linked(predicted)
     if all(document.text is None for document in [*gold, *predicted]):
         passages = list(_pair_by_words(gold, predicted, with_relations))
     else:
         passages = list(_pair_by_characters(gold, predicted, with_relations))
 
-    if any(document.annotated is not None for document in gold):
-        passages = [_keep_annotated_types(passage, gold[passage.document].annotated) for passage in passages]
-    if source and _leaves_types_out(source):
-        passages = [_keep_source_types(passage, source) for passage in passages]
+    leaves_types_out = source and (source.drop or source.types or source.rename)
+    if leaves_types_out or any(document.annotated is not None for document in gold):
+        passages = [_keep_scored_types(passage, gold[passage.document], source or Source("")) for passage in passages]
     return passages
+
+
+def is_scored(label: str, gold: Document, source: Source) -> bool:
+    """Say whether the gold could have held a type: its source keeps it, and its document was annotated for it."""
+    return bool(source.renamed(label)) and (gold.annotated is None or label in gold.annotated)
 
 
 def pooled(sets: Sequence[Sequence[Passage]]) -> list[Passage]:
@@ -101,20 +101,9 @@ def pooled(sets: Sequence[Sequence[Passage]]) -> list[Passage]:
     return passages
 
 
-def _keep_annotated_types(passage: Passage, types: frozenset[str] | None) -> Passage:
-    if types is None:
-        return passage
-    return passage._replace(predicted=[span for span in passage.predicted if span.label in types])
-
-
-def _leaves_types_out(source: Source) -> bool:
-    renames_to_nothing = None in (source.rename or {}).values()
-    return bool(source.drop or source.types or renames_to_nothing)
-
-
-def _keep_source_types(passage: Passage, source: Source) -> Passage:
+def _keep_scored_types(passage: Passage, gold: Document, source: Source) -> Passage:
     def is_kept(span: Span) -> bool:
-        return bool(source.renamed(span.label))
+        return is_scored(span.label, gold, source)
 
     spans = [span for span in passage.predicted if is_kept(span)]
     relations = passage.predicted_relations

@@ -13,7 +13,7 @@ from ner.data.source import Corpus, Source
 from ner.data.textfile import decode, read_bytes
 from ner.data.to_record import to_record
 from ner.messages import UserError, note, silenced
-from ner.scoring.passages import Passage, pair_up
+from ner.scoring.passages import Passage, is_scored, pair_up
 from ner.scoring.relations import undirected
 from ner.scoring.scores import warn_of_unknown_types
 from ner.storage import check_format
@@ -50,11 +50,7 @@ def prediction_lines(
 
 def without_unscored_types(prediction: Document, gold: Document, source: Source) -> Document:
     """Copy a prediction without the types that the source leaves out, or that the gold is not annotated for."""
-    unscored = {
-        span.label
-        for span in prediction.spans
-        if not source.renamed(span.label) or (gold.annotated is not None and span.label not in gold.annotated)
-    }
+    unscored = {span.label for span in prediction.spans if not is_scored(span.label, gold, source)}
     prediction = copy_for_relabelling(prediction)
     relabel(prediction, Source("", drop=tuple(unscored)))
     return prediction
@@ -78,11 +74,9 @@ def read_passages(source: Source, gold: Source | None = None, column: str | None
             chosen = column
         # The types that the options leave out are the gold's too, and must be known by their near-equals.
         named_in_options = {*source.drop, *source.types, *(source.rename or {})}
-        spelt_as_gold = set(map(type_key, gold_corpus.type_counts()))
-        known = {
-            *gold_corpus.type_counts(),
-            *(name for name in named_in_options if type_key(name) not in spelt_as_gold),
-        }
+        gold_types = gold_corpus.type_counts()
+        spelt_as_gold = set(map(type_key, gold_types))
+        known = {*gold_types, *(name for name in named_in_options if type_key(name) not in spelt_as_gold)}
         prediction = read_corpus(
             replace(source, tag_column=chosen or source.tag_column), known_types=known, of_guesses=True
         )
@@ -95,7 +89,6 @@ def read_passages(source: Source, gold: Source | None = None, column: str | None
 
     warn_of_oddities(gold_corpus)
     warn_of_oddities(prediction, as_gold=False)
-    gold_types = gold_corpus.type_counts()
     if set(prediction.type_counts()) - set(gold_types):
         warn_of_unknown_types(gold_corpus.where, gold_types, prediction.type_counts(), "the prediction")
     if any(document.all_relations for document in gold_corpus.documents) and not is_linked(prediction.documents):
