@@ -131,6 +131,9 @@ def flatten_dataturks(value: dict[str, Any], line: int, corpus: Corpus) -> Recor
 def flatten_label_studio(task: dict[str, Any], line: int, corpus: Corpus) -> Record:
     """Read a task's ground truth, or else its first annotation (once called a completion) that was not skipped."""
     record = Record(line, ({"id": task["id"]} if "id" in task else {}) | task["data"])
+    texts = [key for key, value in task["data"].items() if isinstance(value, str) and key != "id"]
+    if len(texts) == 1 and texts[0] not in (*TEXT_KEYS, corpus.source.text_column):  # a project names it as it likes
+        record.values["text"] = record.values.pop(texts[0])
     results = []
     try:
         annotations = task.get("annotations") or task.get("completions") or []
@@ -150,7 +153,6 @@ def flatten_label_studio(task: dict[str, Any], line: int, corpus: Corpus) -> Rec
     except (KeyError, TypeError, AttributeError):
         record.values["entities"] = []
         record.add_fault("expected Label Studio's annotations, each with a 'result' list")
-    name_the_text(record, corpus)
     return record
 
 
@@ -173,16 +175,3 @@ def label_studio_spans(results: list[Any], line: int, corpus: Corpus) -> list[di
         elif result.get("type", "labels") != "labels":
             corpus.remark("choice or note on a span, not read", line, str(result.get("from_name") or ""))
     return list(regions.values())
-
-
-def name_the_text(record: Record, corpus: Corpus) -> None:
-    """Move a task's text to the key "text". A project names that field as it likes, so the spans must point it out."""
-    texts = [key for key, value in record.values.items() if isinstance(value, str) and key != "id"]
-    if not {*TEXT_KEYS, corpus.source.text_column}.isdisjoint(texts) or not texts:
-        return
-    if len(texts) > 1:
-        mentions = [span["text"] for span in record.values.get("entities") or [] if "text" in span]
-        holding = [key for key in texts if all(mention in record.values[key] for mention in mentions)]
-        texts = [max(holding or texts, key=lambda key: len(record.values[key].split()))]
-        corpus.note_choice(f"took a task's text from {texts[0]!r}; choose with --text-column")
-    record.values["text"] = record.values.pop(texts[0])
