@@ -260,12 +260,9 @@ def unify_types(corpora: Sequence[Corpus], known: Collection[str] = ()) -> None:
         counts.update(corpus.type_counts())
     spellings = usual_spellings(counts, known)
     for corpus in corpora:
-        changes = {}
-        for name in corpus.type_counts():
-            usual = spellings[name]
-            if usual != name:
-                changes[name] = usual
-                warn(f"{corpus.where}: the type {name!r} is read as {usual!r}")
+        changes = {name: spellings[name] for name in corpus.type_counts() if spellings[name] != name}
+        for name, usual in changes.items():
+            warn(f"{corpus.where}: the type {name!r} is read as {usual!r}")
         respell(corpus.documents, changes)
 
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from itertools import combinations
 from typing import Any
 
 from ner.data.corpora import read_corpus
@@ -57,9 +56,7 @@ def distinct_sentences(corpus: Corpus) -> set[str]:
 def shared_sentences(corpora: Sequence[Corpus]) -> list[dict[str, int]]:
     """Count, for each corpus, the distinct sentences that it shares with each of the others."""
     distinct = list(map(distinct_sentences, corpora))
-    shared: list[dict[str, int]] = [{} for _ in corpora]
-    for first, second in combinations(range(len(corpora)), 2):
-        count = len(distinct[first] & distinct[second])
-        shared[first][corpora[second].where] = count
-        shared[second][corpora[first].where] = count
-    return shared
+    return [
+        {other.where: len(own & theirs) for other, theirs in zip(corpora, distinct, strict=True) if theirs is not own}
+        for own in distinct
+    ]

@@ -97,7 +97,8 @@ def read_terms(path: Path, corpus: Corpus, known_types: Collection[str] = ()) ->
     elif re.match(r'\s*\[?\s*\{\s*"', file.text):
         terms = list(_from_patterns(file.text, corpus))
     else:
-        terms = list(_from_table(_delimited_rows(file), corpus))
+        delimiter = max(DELIMITERS, key=lambda delimiter: sum(delimiter in line for line in file.head))
+        terms = list(_from_table(parse_rows(file.lines(), delimiter)[0], corpus))
     if not terms:
         raise corpus.error(0, "found no terms")
 
@@ -111,11 +112,6 @@ def read_terms(path: Path, corpus: Corpus, known_types: Collection[str] = ()) ->
             kind = "term with two types, which takes the more frequent, and in a tie is not matched"
             corpus.remark(kind, term.line, " ".join(piece.text for piece in term.pieces))
     return TermList([term._replace(label=spellings[term.label]) for term in terms])
-
-
-def _delimited_rows(file: InputFile) -> list[Row]:
-    delimiter = max(DELIMITERS, key=lambda delimiter: sum(delimiter in line for line in file.head))
-    return parse_rows(file.lines(), delimiter)[0]
 
 
 def _from_table(rows: list[Row], corpus: Corpus) -> Iterator[Term]:

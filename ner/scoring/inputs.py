@@ -114,7 +114,7 @@ def to_documents(side: list[Any], name: str, source: Source) -> list[Document]:
         record = Record(number, item)
         if "entities" not in item and any(item.get(key) for key in ("spans", "label", "labels", "ents")):
             record.add_fault("a record's spans should stand under 'entities'")
-        texts.append(to_raw_text(record, item["text"], "entities", corpus))
+        texts.append(to_raw_text(record, "text", "entities", corpus))
         if record.fault:
             raise corpus.error(number, record.fault.problem)
     documents = read_raw_texts(texts, corpus, AS_GIVEN)

@@ -225,7 +225,7 @@ def test_datasets_sources_bring_their_class_names(tmp_path, monkeypatch):
     for source in ("conll2003", "wikiann", "someone/corpus"):
         assert mentions_of(ner.read(source, split="dev", language="de")) == MENTIONS
     assert asked == [
-        ("eriktks/conll2003", {"revision": "refs/convert/parquet"}),
+        ("eriktks/conll2003", {"revision": "refs/convert/parquet", "name": None}),
         ("unimelb-nlp/wikiann", {"revision": None, "name": "de"}),
         ("someone/corpus", {"revision": None, "name": "de"}),
     ]

@@ -95,10 +95,8 @@ def read_hub_dataset(
     try:
         if language and revision == CONVERTED:
             loaded = datasets.load_dataset("parquet", data_files=converted_files(name, language))
-        elif language:
-            loaded = datasets.load_dataset(name, revision=revision, name=language)
         else:
-            loaded = datasets.load_dataset(name, revision=revision)
+            loaded = datasets.load_dataset(name, name=language, revision=revision)
     except Exception as error:  # the network, the Hub and `datasets` each raise their own kinds
         reason = str(error).strip().partition("\n")[0][:200]
         raise corpus.error(0, f"could not load {name} from the Hugging Face Hub ({reason}); {remedy}") from error
@@ -125,9 +123,9 @@ def converted_files(name: str, language: str) -> dict[str, list[str]]:
 def read_splits(loaded: Any, corpus: Corpus, split: str | None) -> list[Document]:
     """Read a Dataset, or the wanted split of a DatasetDict."""
     corpus.found.append({})
-    parts = (
-        [loaded[name] for name in pick_splits(list(loaded), split, corpus)] if isinstance(loaded, dict) else [loaded]
-    )
+    parts = [loaded]
+    if isinstance(loaded, dict):
+        parts = [loaded[name] for name in pick_splits(list(loaded), split, corpus)]
     return read_rows([row for part in parts for row in part.to_list()], parts[0].features, corpus)
 
 

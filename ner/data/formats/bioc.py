@@ -39,7 +39,8 @@ def matches(file: InputFile, corpus: Corpus) -> bool:
 
 
 def read(file: InputFile, corpus: Corpus) -> list[Document]:
-    collections = parse_xml(file.text, corpus) if file.text.lstrip().startswith("<") else parse_json(file.text, corpus)
+    is_xml = file.text.lstrip().startswith("<")
+    collections = parse_xml(file.text, corpus) if is_xml else [value for _, value in parse_values(file.text, corpus)]
     corpus.how["format"] = "BioC"
     corpus.unit = "document"
     texts = []
@@ -58,10 +59,6 @@ def parse_xml(text: str, corpus: Corpus) -> list[Any]:
         raise corpus.error(error.position[0], f"not valid XML ({error}); mend it or export it again") from error
     except RecursionError as error:
         raise corpus.error(0, "nested too deeply to be BioC; export it again") from error
-
-
-def parse_json(text: str, corpus: Corpus) -> list[Any]:
-    return [value for _, value in parse_values(text, corpus)]
 
 
 def to_node(element: ElementTree.Element) -> Node:

@@ -124,12 +124,10 @@ class Trial:
         self.full = [row.cells for row in self.rows if len(row.cells) == self.width]
         self.regularity = len(self.full) / len(self.rows) if self.width > 1 else 0.0
 
-    def columns(self, skip: int = 0) -> list[Counter[str]]:
-        return [Counter(cells[column].strip() for cells in self.full[skip:]) for column in range(self.width)]
-
     def has_labels(self, may_be_prose: bool, skip: int = 0) -> bool:
         """Say whether a column holds spans or tags. Where the file may be prose, that must be beyond doubt."""
-        for cells in self.columns(skip):
+        for column in zip(*self.full[skip:], strict=True):
+            cells = Counter(map(str.strip, column))
             spans = sum(count for cell, count in cells.items() if SPAN_LIST.fullmatch(cell))
             if may_be_prose:
                 has_no_spaces = not any(" " in cell for cell in cells)

@@ -4,7 +4,6 @@ In layers, each entity of a later column lies within one of the column before it
 (LitBank). Predictions instead repeat the gold or stand apart from it, and fine types cover the same words as coarse.
 """
 
-from collections import Counter
 from collections.abc import Iterator
 from enum import Enum, auto
 from itertools import pairwise
@@ -27,30 +26,23 @@ class Layered(Enum):
     SURELY = auto()
 
 
-class Place(Enum):
-    """Where an entity stands, seen from one in the column before."""
-
-    WITHIN = auto()
-    AROUND = auto()
-    SAME_WORDS = auto()  # under another type
-    NOT_NESTED = auto()  # it repeats that entity, crosses it or stands apart
-
-
 def judge_layers(columns: list[Cells]) -> Layered:
     """Say whether neighbouring columns, in the file's order, are layers."""
     layers = list(map(decode_column, columns))
     pairs = list(with_neighbours(layers))
-    places = Counter(place_of(span, neighbour) for span, neighbour in pairs)
-    nested = max(places[Place.WITHIN], places[Place.AROUND])
-    fitting = nested + places[Place.SAME_WORDS]
-    if not nested or fitting < LEAST_SHARE_THAT_FITS * len(pairs):
+    overlapping = [(span, neighbour) for span, neighbour in pairs if neighbour and neighbour != span]
+    same_words = sum(lies_within(span, other) and lies_within(other, span) for span, other in overlapping)
+    within = sum(lies_within(span, other) for span, other in overlapping)
+    around = sum(lies_within(other, span) for span, other in overlapping)
+    fitting = max(within, around)
+    if fitting == same_words or fitting < LEAST_SHARE_THAT_FITS * len(pairs):
         return Layered.NO
 
     first_spans = [span for spans in layers[0] for span in spans]
     first_types = {span.label for span in first_spans}
     later_types = {span.label for span, _ in pairs}
     is_few = len(pairs) < FEW_ENTITIES
-    are_fine_types = 2 * places[Place.SAME_WORDS] > len(first_spans)
+    are_fine_types = 2 * same_words > len(first_spans)
     are_chunks = bool(COMMONEST_CHUNKS & (first_types | later_types))
     label_other_things = not is_few and first_types.isdisjoint(later_types)  # such as parts of speech, and names
     if are_fine_types or are_chunks or label_other_things:
@@ -76,11 +68,5 @@ def with_neighbours(layers: list[Layer]) -> Iterator[tuple[Span, Span | None]]:
                 yield span, next((span_at[word] for word in range(span.start, span.end) if word in span_at), None)
 
 
-def place_of(span: Span, neighbour: Span | None) -> Place:
-    if neighbour is None or span == neighbour:
-        return Place.NOT_NESTED
-    is_within = neighbour.start <= span.start and span.end <= neighbour.end
-    is_around = span.start <= neighbour.start and neighbour.end <= span.end
-    if is_within:
-        return Place.SAME_WORDS if is_around else Place.WITHIN
-    return Place.AROUND if is_around else Place.NOT_NESTED
+def lies_within(inner: Span, outer: Span) -> bool:
+    return outer.start <= inner.start and inner.end <= outer.end

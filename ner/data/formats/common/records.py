@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 from ner.data.formats.common.docred import read_articles
@@ -9,7 +10,7 @@ from ner.data.formats.common.evidence import PADDING, tag_evidence
 from ner.data.formats.common.exports import NOT_ANNOTATED
 from ner.data.formats.common.keys import SAMPLE, Keys
 from ner.data.formats.common.names import PREDICTED, SPAN_KEYS, TEXT_KEYS, WORD_KEYS
-from ner.data.formats.common.offsets import AS_GIVEN, RawSpan, read_raw_texts
+from ner.data.formats.common.offsets import AS_GIVEN, SHIFTS, RawSpan, read_raw_texts
 from ner.data.formats.common.spans import (
     Record,
     items_under,
@@ -85,12 +86,13 @@ def read_records(
     if text and spans and corpus.labelled and are_strings(keys, spans):
         corpus.settle(text_column=text)
         corpus.how["records"] = f"text in {text!r}, entities as strings in {spans!r}"
-        return read_strings(texts_of(records, text, spans, corpus), text, spans, corpus)
+        return read_strings(list(with_texts(records, text, spans, corpus)), text, spans, corpus)
     if text and (not words or spans_count_characters(records, text, words, spans, corpus)):
         corpus.settle(text_column=text)
         corpus.how["records"] = f"text in {text!r}" + (f", character spans in {spans!r}" if spans else "")
         is_doccano = "Comments" in keys.names or (spans == "label" and isinstance(keys.first_item(spans), list))
-        return read_texts_with_spans(records, text, spans, corpus, "utf-16" if is_doccano else AS_GIVEN)
+        texts = [to_raw_text(record, text, spans, corpus) for record in with_texts(records, text, spans, corpus)]
+        return read_raw_texts(texts, corpus, likelier_unit="utf-16" if is_doccano else AS_GIVEN)
     assert words
     corpus.settle(word_column=words)
     corpus.how["records"] = f"words in {words!r}" + (f", word spans in {spans!r}" if spans else "")
@@ -177,9 +179,8 @@ def read_words_with_tags(records: list[Record], word_key: str, tag_key: str, cor
     return documents
 
 
-def texts_of(records: list[Record], text_key: str, span_key: str | None, corpus: Corpus) -> list[tuple[Record, str]]:
-    """Pair each record with its text, and skip those that have none."""
-    texts = []
+def with_texts(records: list[Record], text_key: str, span_key: str | None, corpus: Corpus) -> Iterator[Record]:
+    """Yield the records with their texts as strings, and skip those that have none."""
     for record in records:
         text = record.values.get(text_key)
         if text is None and not corpus.labelled and not record.values.get(span_key or ""):
@@ -191,24 +192,14 @@ def texts_of(records: list[Record], text_key: str, span_key: str | None, corpus:
             problem = f"the text is only a URL, {str(text)[:80]!r}, as when Label Studio loads a task from a file"
             corpus.skip_row(record.line, f"{problem}, so that file's content must take its place")
         else:
-            texts.append((record, str(text)))
-    return texts
+            record.values[text_key] = str(text)
+            yield record
 
 
 def is_link_to_text(text: str, items: list[Any]) -> bool:
     """Say whether a text only stands for another. Label Studio's spans then do not quote it."""
     regions = (item for item in items if isinstance(item, dict) and "labels" in item)
     return bool(LINK.fullmatch(text)) and any(str(region.get("text")) not in text for region in regions)
-
-
-def read_texts_with_spans(
-    records: list[Record], text_key: str, span_key: str | None, corpus: Corpus, likelier_unit: str
-) -> list[Document]:
-    texts = []
-    for record, text in texts_of(records, text_key, span_key, corpus):
-        texts.append(to_raw_text(record, text, span_key, corpus))
-        texts[-1].fields = record.others(text_key, span_key)
-    return read_raw_texts(texts, corpus, likelier_unit=likelier_unit)
 
 
 def spans_count_characters(
@@ -258,8 +249,7 @@ def read_words_with_spans(records: list[Record], word_key: str, span_key: str | 
     convention = corpus.source.offsets or ("0-inclusive" if inclusive else "0-exclusive")
     corpus.settle(offsets=convention)
     corpus.how["offsets"] = f"{convention}, in words"
-    to_start = -1 if convention.startswith("1") else 0
-    to_end = to_start + 1 if convention.endswith("inclusive") else to_start
+    to_start, to_end = SHIFTS.get(convention, (0, 0))
 
     documents = []
     for index, record in enumerate(records):

@@ -138,12 +138,14 @@ def items_under(key: str | None, record: Record) -> list[Any]:
     return items
 
 
-def to_raw_text(record: Record, text: str, span_key: str | None, corpus: Corpus) -> RawText:
-    """Parse the spans and the relations of a record whose spans count the characters of `text`."""
+def to_raw_text(record: Record, text_key: str, span_key: str | None, corpus: Corpus) -> RawText:
+    """Parse the spans and the relations of a record whose spans count the characters of its text."""
+    text = record.values[text_key]
     items = items_under(span_key, record)
     parsed = [parse_item(item, record, corpus, text) for item in items]
     spans = [span for some in parsed for span in some]
-    return RawText(text, record.line, spans, parse_relations(record, items, parsed, corpus), fault=record.fault)
+    relations = parse_relations(record, items, parsed, corpus)
+    return RawText(text, record.line, spans, relations, record.others(text_key, span_key), record.fault)
 
 
 def parse_relations(

@@ -36,13 +36,14 @@ def string_of(item: Any, text: str) -> tuple[str, str]:
     return words.strip(), label.strip()
 
 
-def read_strings(texts: list[tuple[Record, str]], text_key: str, span_key: str, corpus: Corpus) -> list[Document]:
+def read_strings(records: list[Record], text_key: str, span_key: str, corpus: Corpus) -> list[Document]:
     """Place each record's strings in its text. One that the text does not hold ruins the record."""
-    listed = [[string_of(item, text) for item in items_under(span_key, record)] for record, text in texts]
+    listed = [[string_of(item, one.values[text_key]) for item in items_under(span_key, one)] for one in records]
     # A file that lists a name twice for one text lists every mention. Any other may list each name only once.
     lists_every_mention = any(len(set(strings)) < len(strings) for strings in listed)
     documents = []
-    for (record, text), strings in zip(texts, listed, strict=True):
+    for record, strings in zip(records, listed, strict=True):
+        text = record.values[text_key]
         items = items_under(span_key, record)
         document = split_text(text)
         in_order = not any(isinstance(item, dict) and GROUPED in item for item in items)

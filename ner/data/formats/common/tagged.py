@@ -38,16 +38,18 @@ def read_tagged(
 
     Each of `more_layers` holds the same sentences with other tags, whose entities are added.
     """
-    has_tags = any(sentence.tags is not None for sentence in tagged)
-    if has_tags:
+    if all(sentence.tags is None for sentence in tagged):
+        sentences = [Sentence(sentence.words, line=sentence.lines[0]) for sentence in tagged]
+    else:
         if not more_layers:
             tagged = [without_padding(sentence, corpus) for sentence in tagged]
             tagged, *more_layers = unstack(tagged) if corpus.source.scheme != "io" else [tagged]
-        sentences = decode_sentences(tagged, corpus)
-    else:
-        sentences = [Sentence(sentence.words, line=sentence.lines[0]) for sentence in tagged]
+        sentences, corpus.how["scheme"] = decode_sentences(tagged, corpus)
     for layer in more_layers:
-        add_layer(layer, tagged, sentences, corpus)
+        decoded, _ = decode_sentences(layer, corpus)  # a later layer may be too empty to show its scheme
+        for first, later, sentence, inner in zip(tagged, layer, sentences, decoded, strict=True):
+            sentence.spans = sorted(sentence.spans + inner.spans)
+            first.fault = first.fault or later.fault
 
     # Without document marks nothing says that neighbours belong together, so each sentence stands alone.
     # So does a ruined sentence, so that it can be skipped without the rest of its document.
@@ -107,20 +109,8 @@ def unstack(tagged: list[TaggedSentence]) -> list[list[TaggedSentence]]:
     return layers
 
 
-def add_layer(
-    layer: list[TaggedSentence], tagged: list[TaggedSentence], sentences: list[Sentence], corpus: Corpus
-) -> None:
-    """Add a layer's entities to the `sentences`, and its faults to the first layer, `tagged`."""
-    scheme = corpus.how["scheme"]
-    for sentence, decoded in zip(sentences, decode_sentences(layer, corpus), strict=True):
-        sentence.spans = sorted(sentence.spans + decoded.spans)
-    for first, later in zip(tagged, layer, strict=True):
-        first.fault = first.fault or later.fault
-    corpus.how["scheme"] = scheme  # a later layer may be too empty to show it
-
-
-def decode_sentences(tagged: list[TaggedSentence], corpus: Corpus) -> list[Sentence]:
-    """Decode each sentence's tags. A sentence with a cell that is no tag is given a fault."""
+def decode_sentences(tagged: list[TaggedSentence], corpus: Corpus) -> tuple[list[Sentence], str]:
+    """Decode each sentence's tags, and name their scheme. A sentence with a cell that is no tag is given a fault."""
     scheme = corpus.source.scheme
     tag_set = TagSet(tagged, corpus)
     prefix = language_prefix(tagged)
@@ -141,11 +131,11 @@ def decode_sentences(tagged: list[TaggedSentence], corpus: Corpus) -> list[Sente
 
     entities = sum(len(sentence.spans) for sentence in sentences)
     detected = name_scheme(tag_set.names.values(), len(strays), entities)
-    corpus.how["scheme"] = {None: detected, "io": "IO", "strict-iob2": "strict IOB2"}[scheme]
-    if corpus.how["scheme"] not in ("IO", "IOE", "IOB1"):
+    scheme_name = {None: detected, "io": "IO", "strict-iob2": "strict IOB2"}[scheme]
+    if scheme_name not in ("IO", "IOE", "IOB1"):
         for line, tag in strays:
             corpus.remark("tag that continues nothing, read as opening an entity", line, tag)
-    return sentences
+    return sentences, scheme_name
 
 
 class TagSet:
