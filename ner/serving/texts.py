@@ -22,26 +22,34 @@ WRAP_WIDTHS = range(30, 161)  # characters
 
 def is_one_document(lines: list[str]) -> bool:
     """Says whether a file's first lines are of a web page, Markdown, an e-mail, or prose wrapped at some width."""
-    if MARKED_UP.match("\n".join(lines[:20])):
-        return True
-    lines = [line.rstrip() for line in lines]
+    return MARKED_UP.match("\n".join(lines[:20])) is not None or is_wrapped([line.rstrip() for line in lines])
+
+
+def is_wrapped(lines: list[str]) -> bool:
+    """Says whether sentences run on from lines that are full, in that they had no room for the next word."""
     lengths = sorted(len(line) for line in lines if " " in line or UNSPACED_CHARACTER.search(line))
     width = lengths[int(0.95 * len(lengths))] if lengths else 0  # a link or a table may overrun
     if width not in WRAP_WIDTHS or not any(map(SENTENCE_END.search, lines)):
         return False
-    # Where a sentence goes on in the next line, wrapping has left no room for the next word.
-    is_full = []
-    where_going_on = []
-    for line, following in pairwise(lines):
-        if line and (word := "".join(following.lstrip("> \t").split()[:1])):
-            is_full.append(len(line) + 1 + (1 if UNSPACED_CHARACTER.match(word) else len(word)) > 0.9 * width)
-            if word[0].isalpha() and not word[0].isupper() and not ends_a_sentence(line):
-                where_going_on.append(is_full[-1])
-    if sum(where_going_on) >= max(1, 0.8 * len(where_going_on), 0.05 * len(lengths)):
+    pairs = [(line, rest) for line, following in pairwise(lines) if line and (rest := following.lstrip("> \t"))]
+    unended = [(line, rest) for line, rest in pairs if not ends_a_sentence(line)]
+
+    def is_full(line: str, rest: str) -> bool:
+        return len(line) + 1 + (1 if UNSPACED_CHARACTER.match(rest) else len(rest.split()[0])) > 0.9 * width
+
+    # The next line must finish the sentence or be long too, since a text of its own may also start in lower case.
+    run_on = [
+        is_full(line, rest) and (len(rest) > 0.75 * width or rest.endswith(":") or bool(SENTENCE_END.search(rest)))
+        for line, rest in unended
+        if rest[0].isalpha() and not rest[0].isupper()
+    ]
+    if sum(run_on) >= max(1, 0.8 * len(run_on), 0.02 * len(lengths)):
         return True
-    # Before a capital, a line may as well be a text without a full stop. So all must be full, and the last have one.
-    *others, last = map(ends_a_sentence, filter(None, lines))
-    return len(is_full) >= 2 and all(is_full) and last and 2 * sum(others) < len(others)
+    # Before a capital, a line may as well be a text without a full stop. So all must be full, and form paragraphs.
+    filled = list(filter(None, lines))
+    is_closed = ends_a_sentence(filled[-1]) or (len(pairs) > 2 and len(filled[-1]) < 0.6 * width)
+    has_paragraphs = len(filled) - len(pairs) > 2 or (len(pairs) > 1 and is_closed) or any(run_on)
+    return has_paragraphs and all(is_full(line, rest) for line, rest in pairs) and 2 * len(unended) > len(pairs)
 
 
 def ends_a_sentence(line: str) -> bool:

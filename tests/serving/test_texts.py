@@ -35,6 +35,13 @@ def texts_in(path, unit=None):
         ("a.txt", textwrap.fill(PARAGRAPH, 120)),
         ("a.txt", WRAPPED.upper()),
         ("a.txt", "On Monday in the morning we met Maria\nFernandez at the offices of Royal\nDutch Shell.\n"),
+        ("a.txt", "CRICKET\n\nSri Lanka won the third match of the\nSinger World Series.\n\nScores: 228-9\n"),
+        (
+            "a.txt",
+            "Results of the matches that were played\non Friday:\n"
+            + "Leeds 2 York 1\n" * 30
+            + "There was no play at Hull or at Bath.\n",
+        ),
         ("a.txt", "# Title\n\n- Ada\n- Bo\n"),
         ("a.md", "# Title\n\nword,tag\n- Ada\n"),
         ("a.html", "<p>Ada\n<b>Lovelace</b></p>\n"),
@@ -52,6 +59,7 @@ def test_wrapped_prose_and_marked_up_text_are_a_document_a_file(write, name, tex
         [PARAGRAPH] * 3,
         [f"Order {number} was shipped to St. Louis by Ada Lovelace" for number in range(100, 120)],
         ["find a cheap hotel near the station in oslo", "who directed alien", "is it raining in rome", "play jazz."],
+        ["That was the best thing that I have seen all year", "thank you Ada", "Well done."],
         ["she left the house before it was light.", "he stayed at home and read for a while."],
     ],
 )
