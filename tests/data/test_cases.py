@@ -20,12 +20,13 @@ REFUSED = [
     "nlu.yml",
     "standoff_i2b2.xml",
     "train_data.py",
+    "two_span_columns.csv",
 ]
 READABLE = [name for name in EXPECTED if name not in REFUSED]
 
 
 @pytest.mark.parametrize("name", REFUSED)
-def test_a_format_that_is_not_read_is_named(cli, name):
+def test_a_file_that_is_refused_gets_its_cause(cli, name):
     printed = cli("inspect", CASES / name, status=2).err
     assert EXPECTED[name]["or_a_message_with"] in printed.partition(name)[2]
 

@@ -91,9 +91,9 @@ def test_the_rows_of_a_text_are_gathered_unless_their_documents_differ(write):
 @pytest.mark.parametrize(
     "content, unread",
     [
-        ('{"text": "Ada", "entities": [[0, 3, "PER"]], "inner": [[0, 3, "X"]]}', "'inner'"),
-        ('{"tokens": ["Ada"], "ner_tags": ["B-PER"], "fine": ["B-SINGER"]}', "'fine'"),
-        ("word,tag,second\nAda,B-PER,B-SINGER\n", "column second"),
+        ('{"text": "Ada", "gold": [[0, 3, "PER"]], "inner": [[0, 3, "X"]]}', "'inner'"),
+        ('{"tokens": ["Ada"], "ner_tags": ["B-PER"], "spans": [[0, 1, "PER"]]}', "'spans'"),
+        ("word,gold,second\nAda,B-PER,B-SINGER\n", "column second"),
         ('{"train": [{"text": "Ada", "label": []}], "extra": [{"text": "Bo", "label": []}]}', "--split extra"),
         ("sentence,word,tag\n1,Ada,B-PER\n2,Bo,B-PER\n1,sang,O\n", "line 4: sentence id that comes again"),
         ("Ada PER\nsang OTHER\nwell OTHER\n", "--drop OTHER"),

@@ -31,6 +31,7 @@ BESIDE_GUESSES = {
     ),
     "both under one key": lines([{"text": TEXT, "entities": {"predicted": GUESS, "gold": GOLD}}]),
     "both in one span": lines([{"text": TEXT, "spans": [{"start": 0, "end": 3, "pred": "ORG", "truth": "PER"}]}]),
+    "gold beside a usual type": lines([{"text": TEXT, "spans": [GOLD[0] | {"label": "ORG", "gold_label": "PER"}]}]),
     "a span a row": f"text,start,end,prediction,annotation\n{TEXT},0,3,ORG,PER\n",
     "a string a row": f"text,entity,predicted_label,gold_label\n{TEXT},Ada,ORG,PER\n",
     "strings in cells": csv([["text", "prediction", "annotation"], [TEXT, {"ORG": ["Oslo"]}, {"PER": ["Ada"]}]]),
@@ -70,12 +71,47 @@ def test_guesses_alone_are_read_only_when_they_are_asked_for(cli, write, content
 
 
 @pytest.mark.parametrize("in_a_table", [False, True])
-def test_two_keys_that_could_each_be_the_gold_are_asked_about(write, in_a_table):
-    record = {"text": TEXT, "llm": GUESS, "checked": GOLD}
+@pytest.mark.parametrize("guesses, gold", [("llm", "checked"), ("entities", "annotation"), ("spans", "label")])
+def test_two_keys_that_could_each_be_the_gold_are_asked_about(write, in_a_table, guesses, gold):
+    record = {"text": TEXT, guesses: GUESS, gold: GOLD}
     path = write(csv([record, record.values()]) if in_a_table else lines([record]))
-    with pytest.raises(UserError, match="under 'llm' or 'checked'.*--tag-column"):
+    with pytest.raises(UserError, match=f"under '{guesses}' or '{gold}'.*--tag-column"):
         read(path)
-    assert mentions_of(read(path, tag_column="checked").documents) == ADA
+    assert mentions_of(read(path, tag_column=gold).documents) == ADA
+
+
+@pytest.mark.parametrize(
+    "content, column",
+    [
+        ("word,human,model\nAda,B-PER,O\nleft,O,O\nOslo,O,B-ORG\n", "human"),
+        ("word,annotation,tag\nAda,B-PER,O\nleft,O,O\nOslo,O,B-ORG\n", "annotation"),
+        ("wort mensch modell\nAda B-PER O\nleft O O\nOslo O B-ORG\n", "2"),
+        ("Ada B-PER O\nleft O O\nOslo O B-PER\n", "2"),
+        (lines([{"tokens": ["Ada", "sang"], "tags": ["O", "B-ORG"], "annotation": ["B-PER", "O"]}]), "annotation"),
+        ("1\tAda\t_\t_\t_\t_\t0\t_\t_\tne=B-PER|bert=B-ORG\n", "ne"),
+    ],
+)
+def test_two_columns_of_tags_that_could_each_be_the_gold_are_asked_about(cli, write, content, column):
+    path = write(content)
+    with pytest.raises(UserError, match="gold labels could be under.*--tag-column"):
+        read(path)
+    assert mentions_of(read(path, tag_column=column).documents) == ADA
+    assert json.loads(cli("score", path, "--json").out)["micro"]["f1"] == 0
+
+
+def test_two_columns_of_types_that_agree_only_in_part_are_asked_about(write):
+    path = write(f"text,start,end,label,annotation\n{TEXT},0,3,PER,PER\n{TEXT},9,13,ORG,LOC\n")
+    with pytest.raises(UserError, match="under 'label' or 'annotation'"):
+        read(path)
+
+
+def test_the_same_labels_twice_are_no_rivals(write):
+    assert mentions_of(read(write(lines([{"text": TEXT, "entities": GOLD, "copy": GOLD}]))).documents) == ADA
+
+
+def test_guesses_do_not_stand_in_for_gold_that_is_null(write):
+    (document,) = read(write(lines([{"text": TEXT, "entities": GUESS, "gold_entities": None}]))).documents
+    assert document.ruined == "nobody has annotated this task"
 
 
 def test_gold_without_entities_is_still_the_gold(write):

@@ -67,9 +67,10 @@ def test_conllu_tags_may_stand_under_any_key_or_in_a_column(write, first, second
 
 def test_conllu_names_a_second_key_and_takes_either(write):
     path = write(tabbed("1 Ada _ X _ _ 0 root _ name=B-PER|fine=B-SINGER"))
-    assert "took tags from 'name', and not 'fine'" in read(path).how["ambiguity"]
+    with pytest.raises(UserError, match="under 'name' or 'fine'"):
+        read(path)
     assert mentions_of(read(path, tag_column="fine").documents) == [("Ada", "SINGER")]
-    assert mentions_of(read(path, tag_column="10").documents) == [("Ada", "PER")]
+    assert mentions_of(read(path, tag_column="name").documents) == [("Ada", "PER")]
 
 
 def test_conllu_plus_names_its_own_columns(write):

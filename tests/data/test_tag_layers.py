@@ -5,6 +5,8 @@ import json
 import pytest
 from helpers import mentions_of, read, words_of
 
+from ner.data.corpora import read_corpus
+from ner.data.source import Source
 from ner.messages import UserError
 
 # As in LitBank: the innermost entities come first, and each row ends in a tab.
@@ -69,7 +71,7 @@ def test_the_option_takes_one_column_or_several(write):
 )
 def test_other_columns_are_not_layers_unless_the_option_says_so(write, rows):
     path = write((rows + "\n") * 6)
-    corpus = read(path)
+    corpus = read_corpus(Source(str(path)), of_guesses=True)  # as gold, those that share a type are refused
     assert "layers" not in corpus.how and "--tag-column 2,3" in corpus.how["ambiguity"]
     apart = [mention for column in "23" for mention in mentions_of(read(path, tag_column=column).documents)]
     assert sorted(mentions_of(read(path, tag_column="2,3").documents)) == sorted(apart)

@@ -11,7 +11,7 @@ from itertools import pairwise
 
 from ner.data.formats.common.evidence import BARE_TYPE, Evidence, count_inside, count_tags, holds_chunks, tag_evidence
 from ner.data.formats.common.file import InputFile
-from ner.data.formats.common.names import find_column, likely_gold
+from ner.data.formats.common.names import check_one_gold, find_column, likely_gold
 from ner.data.formats.common.tagged import TaggedSentence, read_tagged
 from ner.data.formats.common.word_rows import split_at_tabs
 from ner.data.source import Corpus, Fault
@@ -146,7 +146,7 @@ def find_key(given: str, columns: list[str], values: Values, corpus: Corpus) -> 
 
 
 def choose_tag_key(columns: list[str], values: Values, corpus: Corpus) -> str | None:
-    """Choose the field that holds the tags: the one that is named, or else the one with the most entities."""
+    """Choose the field that holds the tags: the one that is named, or else the one with entities."""
     candidates = [key for key, cells in values.items() if key not in NEVER_TAGS and holds_tags(key, cells, corpus)]
     candidates = [key for key in candidates if not holds_chunks(values[key])] or candidates
     corpus.label_columns = candidates
@@ -156,7 +156,9 @@ def choose_tag_key(columns: list[str], values: Values, corpus: Corpus) -> str | 
         candidates = [key for key in candidates if key == "MISC" or key not in columns]
     if not candidates:
         return None
-    chosen = max(likely_gold(candidates, corpus), key=lambda key: count_inside(count_tags(values[key])))
+    sizes = {key: count_inside(count_tags(values[key])) for key in likely_gold(candidates, corpus)}
+    check_one_gold([key for key in sizes if sizes[key]], corpus)
+    chosen = max(sizes, key=sizes.__getitem__)
     corpus.note_rivals("tags", chosen, candidates)
     return chosen
 

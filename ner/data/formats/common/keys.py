@@ -19,6 +19,7 @@ from ner.data.formats.common.names import (
     TEXT_KEYS,
     TYPE_KEYS,
     WORD_KEYS,
+    check_one_gold,
     find_column,
     likely_gold,
     plain_name,
@@ -97,24 +98,32 @@ class Keys:
         spans = [key for key in span_keys if isinstance(first[key], list | dict)]
         spans = [key for key in spans if corpus.labelled or is_span(first[key])]
         usual = tags + spans if has_words else spans + tags
-        empty = [key for key in span_keys if first[key] is None and self.has_a_list(key)]
+        empty = [key for key in span_keys if first[key] is None and (self.has_a_list(key) or "gold_" in key)]
         others = [key for key in self.names if key not in (*usual, *NEVER_LABELS) and corpus.labelled and not given]
         unusual = [key for key in others if self.shows_labels(key, text)]
 
         # Spans with scores are a model's, wherever there are others without.
-        scored = [key for key in usual + unusual if has_a_score(first[key])]
+        scored = list(filter(self.has_scores, usual + unusual))
         has_unscored = any(key not in (*scored, *predicted) for key in usual + unusual)
         ranked = [key for key in usual + empty + unusual if not (has_unscored and key in scored)]
         gold = likely_gold(ranked or lists, corpus)
         chosen = next(iter(gold), None)
-        if chosen in unusual and len(gold) > 1 and not corpus.of_guesses:  # nothing says which a person made
-            problem = f"the gold labels could be under {' or '.join(map(repr, gold))}"
-            raise corpus.error(0, f"{problem}; choose with {option('tag_column')}")
+        if chosen:
+            alike = (tags if chosen in tags else spans) + unusual  # many data sets have both tags and spans
+            check_one_gold([chosen, *(key for key in gold if key in alike and self.differ(key, chosen))], corpus)
 
         columns = [key for key in self.names if key in usual + empty + unusual]
         corpus.label_columns = sorted(columns, key=lambda key: (not GOLD.search(key), key in scored))
         corpus.note_rivals("labels", chosen or "", usual + unusual)
         return chosen
+
+    def has_scores(self, key: str) -> bool:
+        return any(has_a_score(item) for item, _ in islice(self.items(key), SAMPLE))
+
+    def differ(self, key: str, other: str) -> bool:
+        """Say whether some record has both keys, with different values."""
+        rows = (record.values for record in self.records)
+        return any(key in row and other in row and row[key] != row[other] for row in rows)
 
     def has_a_list(self, key: str) -> bool:
         kinds = list | dict if self.corpus.labelled else list
@@ -157,7 +166,8 @@ class Keys:
 
         # Under "entity" some tools put the type, and others the words.
         usual = [key for key in keys if plain_name(key) in TYPE_KEYS]
-        if any(plain_name(key) not in MENTION_KEYS or may_be_the_type(key) for key in usual):
+        has_gold = any(GOLD.search(key) and may_be_the_type(key) for key in keys)
+        if not has_gold and any(plain_name(key) not in MENTION_KEYS or may_be_the_type(key) for key in usual):
             return None
         unknown = [key for key in keys if plain_name(key) not in ("id", *START_KEYS, *END_KEYS, *MENTION_KEYS)]
         candidates = likely_gold(list(filter(may_be_the_type, unknown)), self.corpus, "type_key")

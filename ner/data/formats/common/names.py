@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
-from ner.data.source import Corpus, flag
+from ner.data.source import Corpus, flag, option
 
 WORD_KEYS = ("tokens", "words", "tokenized_text", "token", "word", "sentence", "text")
 TEXT_KEYS = ("text", "sentence", "content", "document", "body", "abstract", "note", "data", "source_text", "full_text")
@@ -40,6 +40,13 @@ def likely_gold(names: list[str], corpus: Corpus, chooser: str = "tag_column") -
         remedy = f"to take them for gold all the same, use {flag(chooser, names[0])}"
         raise corpus.no_labels(0, f"no gold labels, only a model's guesses in {names[0]!r}; {remedy}")
     return list(filter(GOLD.search, unguessed)) or unguessed or names
+
+
+def check_one_gold(names: list[str], corpus: Corpus) -> None:
+    """Refuse to choose among columns of labels that differ, since any of them could hold a model's guesses."""
+    if len(names) > 1 and corpus.labelled and not corpus.of_guesses:
+        problem = f"the gold labels could be under {' or '.join(map(repr, names))}"
+        raise corpus.error(0, f"{problem}; choose with {option('tag_column')}")
 
 
 def find_column(given: str, titles: Sequence[str], corpus: Corpus) -> int:

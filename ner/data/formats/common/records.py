@@ -108,6 +108,7 @@ def prepare_labels(keys: Keys, label_key: str, text_key: str | None) -> None:
         corpus.how["types"] = f"in {type_key!r}"
     # Beside a model's guesses, and among Argilla's responses, labels that are missing are still to be made.
     awaits_a_person = label_key.endswith("responses") or any(map(PREDICTED.search, set(keys.names) - {label_key}))
+    awaits_a_person |= "gold_" in label_key and len(corpus.label_columns) > 1
     for record in keys.records:
         items = keys.list_in(record, label_key)
         if type_key and isinstance(items, list):

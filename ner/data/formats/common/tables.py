@@ -24,6 +24,7 @@ from ner.data.formats.common.names import (
     TYPE_KEYS,
     WORD_COLUMNS,
     WORD_KEYS,
+    check_one_gold,
     find_column,
     likely_gold,
     plain_name,
@@ -140,6 +141,12 @@ def find_span_columns(table: Table, word: int | None) -> SpanColumns | None:
     tags = Counter(row.cells[label] for row in table.filled if all(row.cells[at].strip() for at in place.values()))
     if (word is not None or "text" in place) and tag_evidence(tags):
         return None  # tagged words, each with its sentence
+    if not (corpus.source.tag_column or corpus.source.type_key):  # guesses are right in some rows and not in others
+        typed = [row.cells for row in table.filled if row.cells[label]]
+        rivals = [name for name, at in others.items() if len({cells[at] == cells[label] for cells in typed}) > 1]
+        gold = likely_gold([table.names[label], *rivals], corpus)
+        check_one_gold(gold, corpus)
+        label = others[gold[0]]
     if "text" in place and table.names[place["text"]] not in MENTION_KEYS:
         corpus.note_choice(f"took {table.titles[place['text']]!r} for the words of an entity, since it quotes the text")
     return SpanColumns(text, label, place)
@@ -285,8 +292,8 @@ def read_text_rows(table: Table, labels: int | None) -> list[Document]:
     corpus = table.corpus
     keys = table.keys
     with_labels = [column for column in range(table.width) if holds_labels(table.values(column))]
-    if not corpus.source.tag_column and labels not in with_labels:
-        named = [labels] if labels is not None and corpus.labelled else []
+    if not corpus.source.tag_column and with_labels != [labels]:
+        named = [labels] if labels is not None and labels not in with_labels and corpus.labelled else []
         gold = likely_gold([keys[column] for column in with_labels + named], corpus)
         # Among several, and where there is none, the records' shape decides.
         labels = keys.index(gold[0]) if len(gold) == 1 or (gold and not corpus.labelled) else None

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ner.data.formats.common.evidence import Evidence, count_inside, count_tags, holds_chunks, tag_evidence, tidy_tags
 from ner.data.formats.common.layers import Layered, judge_layers
-from ner.data.formats.common.names import find_column, likely_gold
+from ner.data.formats.common.names import check_one_gold, find_column, likely_gold
 from ner.data.formats.common.tagged import TaggedSentence, read_tagged
 from ner.data.source import Corpus, Fault, flag, option
 from ner.text.document import Document
@@ -157,10 +157,10 @@ def choose_tag_columns(blocks: list[Block], corpus: Corpus, named: list[int], ti
         return named
     if not named and (not possible or len(columns) < 2):
         return []
+    headings = titles if any(titles) else blocks[0].rows[0]  # which may yet prove to be a header
     if named:
         chosen = columns[named[0]]
     else:
-        headings = titles if any(titles) else blocks[0].rows[0]  # which may yet prove to be a header
         gold = likely_gold([headings[column.position] for column in not_chunks or possible], corpus)
         chosen = likeliest_tags([column for column in not_chunks or possible if headings[column.position] in gold])
 
@@ -181,10 +181,27 @@ def choose_tag_columns(blocks: list[Block], corpus: Corpus, named: list[int], ti
                 f"took columns {as_option(layers)} for layers, though few entities nest to show it; "
                 f"if one holds predictions or other labels, {remedy}"
             )
+    has_header = any(titles) or (bool(rivals) and starts_with_header(blocks, chosen.position))
+    doubtful = [one for one in rivals if one.position not in taken and may_be_guesses(one, chosen, sample, has_header)]
+    if doubtful and corpus.how.get("format") != "HIPE":  # which defines what each of its columns holds
+        gold = likely_gold([headings[column.position] for column in (chosen, *doubtful)], corpus)
+        check_one_gold([column.name for column in (chosen, *doubtful) if headings[column.position] in gold], corpus)
     if others := " or ".join(column.name for column in rivals if column.position not in taken):
         choice = f"took tags from column {name_columns(taken, titles)}, but column {others} could be tags too"
         corpus.note_choice(f"{choice}; {remedy}")
     return taken
+
+
+def may_be_guesses(one: Column, other: Column, blocks: list[Block], has_header: bool) -> bool:
+    """Say whether two columns could be gold and guesses. Without a header, they must be alike in types and in size."""
+    pairs = {(row[one.position], row[other.position]) for block in blocks for row in block.rows}
+    if all(tag == other_tag for tag, other_tag in pairs):
+        return False
+    types = {split_tag(tag)[1] for tag, _ in pairs} - {""}
+    share_a_type = any(split_tag(tag)[1] in types for _, tag in pairs)
+    if has_header:
+        return share_a_type or one.evidence == other.evidence == Evidence.PREFIXED_TAGS
+    return share_a_type and 2 * one.words_in_entities > other.words_in_entities
 
 
 def possible_layers(likely: list[Column], chosen: Column) -> list[int]:
