@@ -30,6 +30,9 @@ NOT_TEXT = {
     b"%PDF-": "a PDF file; convert it to text first, as with `pdftotext FILE.pdf`",
     b"{\\rtf": "an RTF file; convert it to text first, as with `pandoc FILE.rtf -t plain -o FILE.txt`",
     b"\xd0\xcf\x11\xe0": "an old Word or Excel file; convert it with `soffice --convert-to txt FILE.doc`, or to csv",
+    b"BZh91AY": "a bzip2 file; unpack it with `bunzip2`, since only gzip is read",
+    b"\xfd7zXZ": "an xz file; unpack it with `unxz`, since only gzip is read",
+    b"\x28\xb5\x2f\xfd": "a Zstandard file; unpack it with `unzstd`, since only gzip is read",
 }
 
 Report = Callable[[str], None]

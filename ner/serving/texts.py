@@ -4,6 +4,7 @@ import email
 import email.policy
 import re
 from collections.abc import Iterable, Iterator
+from email.message import EmailMessage
 from itertools import groupby, pairwise
 from typing import cast
 
@@ -87,17 +88,26 @@ def _joined(first: str, lines: Iterable[str], place: str) -> str:
 def message_text(data: bytes, corpus: Corpus) -> str:
     """Returns an e-mail's headers and body as a mail program shows them."""
     message = email.message_from_bytes(data, policy=email.policy.default)
-    # Each is decoded as free text, like a subject, since the parser of addresses fails on malformed ones.
-    shown = [(name, value) for name, value in message.raw_items() if name.lower() in SHOWN_HEADERS]
-    texts = ["".join(f"{name}: {message.policy.header_fetch_parse('subject', value)}\n" for name, value in shown)]
-    if not shown:  # what passed for other headers is text
+    if not any(name.lower() in SHOWN_HEADERS for name in message):  # what passed for other headers is text
         return decode(data, corpus.where, corpus.source.encoding).text
-    body = message.get_body(("plain", "html"))
-    for part in [*([] if body is None else [body]), *message.iter_attachments()]:
-        if part.get_content_maintype() != "text" or part.is_attachment():
-            corpus.remark("attachment, not read", 0, repr(part.get_filename() or part.get_content_type()))
-            continue
-        declared = part.get_content_charset("us-ascii")
-        encoding = corpus.source.encoding or (None if declared in ("us-ascii", "unknown-8bit") else declared)
-        texts.append(decode(cast(bytes, part.get_payload(decode=True)), corpus.where, encoding).text)
-    return "\n".join(texts)
+    return "\n".join(_shown_texts(message, corpus))
+
+
+def _shown_texts(part: EmailMessage, corpus: Corpus) -> Iterator[str]:
+    """Yields the headers and the texts of a message or a part of one, and of any message that it forwards."""
+    # Each is decoded as free text, like a subject, since the parser of addresses fails on malformed ones.
+    if shown := [(name, value) for name, value in part.raw_items() if name.lower() in SHOWN_HEADERS]:
+        yield "".join(f"{name}: {part.policy.header_fetch_parse('subject', value)}\n" for name, value in shown)
+    if part.get_content_subtype() == "alternative" and (body := part.get_body(("plain", "html"))) is not None:
+        part = cast(EmailMessage, body)
+    if part.is_attachment() or not (part.is_multipart() or part.get_content_maintype() == "text"):
+        corpus.remark("attachment, not read", 0, repr(part.get_filename() or part.get_content_type()))
+    elif part.is_multipart():
+        for inner in cast(list[EmailMessage], part.get_payload()):
+            yield from _shown_texts(inner, corpus)
+    else:
+        content = cast(bytes, part.get_payload(decode=True))
+        try:
+            yield content.decode(corpus.source.encoding or part.get_content_charset("us-ascii"))
+        except (LookupError, ValueError):  # mail programs often name the wrong one
+            yield decode(content, corpus.where, corpus.source.encoding).text

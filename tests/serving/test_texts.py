@@ -1,5 +1,6 @@
 """What a document is, in files of text."""
 
+import bz2
 import io
 import textwrap
 import zipfile
@@ -101,6 +102,17 @@ def test_an_e_mail_with_a_malformed_address_gives_all_its_inline_text(write):
     assert texts_in(write(head + body, "a.eml")) == ["From: Ada <ada@\n\nBo sang\nCy too"]
 
 
+def test_an_e_mail_gives_the_message_that_it_forwards(write):
+    message = "From: ada@example.org\nContent-Type: message/rfc822\n\nFrom: bo@example.org\n\nCy sang"
+    assert texts_in(write(message, "a.eml")) == ["From: ada@example.org\n\nFrom: bo@example.org\n\nCy sang"]
+
+
+@pytest.mark.parametrize("charset", ["no-such", "ascii"])
+def test_an_e_mail_that_names_a_wrong_encoding_is_read(write, charset):
+    message = f"From: ada@example.org\nContent-Type: text/plain; charset={charset}\n\nZoë sang"
+    assert texts_in(write(message, "a.eml")) == ["From: ada@example.org\n\nZoë sang"]
+
+
 def test_pdf_and_word_files_are_named_with_a_converter(write):
     with zipfile.ZipFile(docx := io.BytesIO(), "w") as archive:
         archive.writestr("word/document.xml", "<w/>")
@@ -108,6 +120,7 @@ def test_pdf_and_word_files_are_named_with_a_converter(write):
         (b"%PDF-1.7\n1 0 obj\n", "a PDF file.*pdftotext"),
         (docx.getvalue(), "a Word file.*pandoc"),
         (b"\xd0\xcf\x11\xe0\0\0", "old Word.*soffice"),
+        (bz2.compress(b"Ada"), "a bzip2 file.*bunzip2"),
     ]:
         with pytest.raises(UserError, match=message):
             texts_in(write(content, "letter"))
