@@ -43,10 +43,15 @@ STYLES_BY_SUFFIX = {
     ".csv": ("csv", "tsv"),
     ".tsv": ("tsv", "columns"),
     ".parquet": ("parquet",),
+    ".pq": ("parquet",),
+    ".conll": ("columns",),
     ".json": ("json", "label-studio", "doccano"),
     ".jsonl": ("json", "doccano"),
 }
-NEVER_WRITTEN = re.compile(r"\.(xls[xmb]?|ods|docx?|pdf|html?|xml|zip|tar|bz2|xz|zstd?|arrow|feather|orc|avro|pkl|db)")
+NEVER_WRITTEN = re.compile(
+    r"\.(xls[xmb]?|od[st]|docx?|rtf|pdf|html?|xml|ya?ml|zip|7z|tar|tgz|bz2|xz|zstd?"
+    r"|arrow|feather|orc|avro|pkl|pickle|h5|db|sqlite3?|spacy|conllu)"
+)
 
 
 def add_config_flags(parser: ArgumentParser) -> None:

@@ -11,6 +11,7 @@ from typing import NamedTuple, TextIO
 
 from ner.data.corpora import locate, relabel, warn_of_absent_types, warn_of_oddities, with_split
 from ner.data.source import Corpus, Source
+from ner.data.textfile import MAX_LINE
 from ner.data.to_record import to_record
 from ner.messages import UserError, counted, note, suggest, warn
 from ner.report.brackets import highlight
@@ -23,6 +24,8 @@ from ner.text.document import Document
 from ner.text.span_limits import count_beyond_tags
 
 LONGEST_FILE_NAME = 100
+TOOL_LABELS = re.compile(rb'\A\s*[\[{].*?"(?:annotations|predictions|label|Comments)": ?\[', re.DOTALL)
+OUR_ENTITIES = re.compile(rb'"entities": \[(?:\]\}|\{"start": \d+, "end": \d+, "label")')  # beside the input's own
 
 
 class Tagged(NamedTuple):
@@ -52,10 +55,18 @@ def check_output(tagger: Predictor, style: str, out: Path | None) -> None:
         raise UserError(
             f"{out} is there already; --to {style} needs a new file, so that no corrections are overwritten"
         )
+    if out and out.is_file() and _is_of_a_labelling_tool(out):
+        raise UserError(f"{out} is a file of Label Studio or doccano, and may hold corrections; choose another --out")
     if style in TABLE_FORMATS and style != "json" and (out is None or (out.exists() and not out.is_file())):
         raise UserError(f"--to {style} needs --out with the name of a file")
     if style != "brat" and out:
         check_writable(out)
+
+
+def _is_of_a_labelling_tool(path: Path) -> bool:
+    with path.open("rb") as file:
+        start = file.read(MAX_LINE)
+    return TOOL_LABELS.search(start) is not None and OUR_ENTITIES.search(start) is None
 
 
 def write_tagged(tagged: Iterable[Tagged], style: str, out: Path | None, types: Sequence[str] = ()) -> None:

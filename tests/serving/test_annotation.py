@@ -21,12 +21,21 @@ def test_what_the_labelling_tools_export_reads_back(trained, cli, write, tmp_pat
     for style in ("label-studio", "doccano", "brat"):
         cli(*command, "--to", style, "--out", tmp_path / style)
         assert "no corrections are overwritten" in cli(*command, "--to", style, "--out", tmp_path / style, status=2).err
+    for style in ("label-studio", "doccano"):
+        assert "may hold corrections" in cli(*command, "--out", tmp_path / style, status=2).err
     assert (tmp_path / "brat/annotation.conf").read_text().startswith("[entities]\nLOC\nORG\nPER\n[relations]\n")
     assert expected and mentions_of(ner.read(tmp_path / "doccano", offsets="utf-16")) == expected
     assert sorted(mentions_of(ner.read(tmp_path / "brat"))) == sorted(expected)
     tasks = json.loads((tmp_path / "label-studio").read_text())
     accepted = [task | {"annotations": task["predictions"]} for task in tasks]
     assert mentions_of(ner.read(write(json.dumps(accepted), "export.json"))) == expected
+
+
+def test_an_output_that_passes_a_tools_labels_on_may_be_replaced(cli, write, trained, tmp_path):
+    path = write('{"text": "Ada sang", "label": [[0, 3, "PER"]]}\n')
+    for _ in range(2):
+        cli("predict", "--ckpt", trained, path, "--out", tmp_path / "out.jsonl")
+    assert json.loads((tmp_path / "out.jsonl").read_text())["label"] == [[0, 3, "PER"]]
 
 
 def test_doccano_gets_offsets_in_utf_16_units():
