@@ -10,12 +10,14 @@ from typing import Any, cast
 from urllib.parse import unquote
 
 from ner.data.corpora import apply_options, default_name, locate, read_corpus, with_split
-from ner.data.formats import arrow, check_format_option, choose_format, read_file, remark_on_unused_options
+from ner.data.formats import arrow, check_format_option, choose_format, read_file, remark_on_unused_options, xlsx
 from ner.data.formats.brat import is_half_of_a_pair
 from ner.data.formats.common.file import HEAD_CHARACTERS, InputFile
+from ner.data.formats.common.text_header import sheet_rows, under_header
+from ner.data.formats.common.text_rows import Numbered, RowReader, split_document
 from ner.data.formats.delimited import find_delimiter
 from ner.data.paths import find_splits, folder_entries
-from ner.data.rows import Numbered, RowReader, split_document
+from ner.data.rows import stream_records
 from ner.data.selection import take_sample
 from ner.data.source import Corpus, Source, pick_splits
 from ner.data.textfile import GZIP_SIGNATURE, Lines, decode_chunks, join_chunks, read_chunks
@@ -30,6 +32,7 @@ Batches = Iterator[list[Document]]
 PART_CHARACTERS = 2**15
 PART_ROWS = 512  # at most
 STANDARD_INPUT = "-"
+NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 # These keep deleted and outdated rows in their Parquet files, and only their own logs tell which.
 TABLE_LOGS = {"_delta_log": "Delta", ".hoodie": "Hudi", "metadata/*.metadata.json": "Iceberg"}
 
@@ -146,7 +149,7 @@ class SourceReader:
         for path in files:
             name = path.relative_to(folder)
             pairs = (part.split("=", 1) for part in name.parts[:-1] if "=" in part)
-            partition = {unquote(key): unquote(value) for key, value in pairs}
+            partition = {unquote(key): "" if value == NULL_PARTITION else unquote(value) for key, value in pairs}
             cells = partition | {"file": (path if self.names_files else name).as_posix()}
             document_id = name.as_posix().removesuffix(".gz").removesuffix(".txt")
             yield from self.with_cells(self.read_file(path, document_id), cells)
@@ -169,7 +172,7 @@ class SourceReader:
         corpus = self.corpus
         corpus.how["format"] = "Parquet"
         remark_on_unused_options("parquet", corpus)
-        return in_batches(self.rows.read_records(table_readers.parquet_rows(files, folder, corpus), corpus))
+        return in_batches(stream_records(table_readers.parquet_rows(files, folder, corpus), self.rows, corpus))
 
     def read_stream(self, file: io.BufferedReader, path: Path | None, document_id: str) -> Batches:
         """Judges the format from the file's start. Only a labelled corpus goes to the readers of training data."""
@@ -189,7 +192,8 @@ class SourceReader:
         if InputFile(first, corpus).is_binary:
             workbook = whole()
             corpus.how["format"] = "xlsx"
-            return self.read_table(table_readers.sheet_rows(workbook, corpus)) or self.read_corpus_file(workbook)
+            rows = sheet_rows(xlsx.read_rows(workbook, corpus), corpus)
+            return self.read_table(rows) or self.read_corpus_file(workbook)
         if suffix_of(path) == ".eml":
             return self.read_text(Lines([message_text(whole().data, corpus)], corpus.where), "files", document_id)
 
@@ -205,13 +209,13 @@ class SourceReader:
         corpus.how["format"] = name
         if name == "json" and table_readers.is_json_lines(start):
             remark_on_unused_options(name, corpus)
-            documents = self.rows.read_records(table_readers.json_lines_rows(lines, corpus), corpus)
+            documents = stream_records(table_readers.json_lines_rows(lines, corpus), self.rows, corpus)
             return in_batches(documents, lines)
         if name == "json":
             content = whole()
             return self.read_table(table_readers.json_rows(content, corpus)) or self.read_corpus_file(content)
         if name == "table" and (delimiter := find_delimiter(start, start.corpus, is_table=True) or ",") != " ":
-            rows = table_readers.under_header(table_readers.csv_rows(lines, delimiter, corpus), delimiter, corpus)
+            rows = under_header(table_readers.csv_rows(lines, delimiter, corpus), delimiter, corpus)
             return self.read_table(rows) or self.read_corpus_file(whole())
         return self.read_corpus_file(whole())
 

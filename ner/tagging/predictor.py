@@ -11,8 +11,9 @@ import numpy as np
 
 from ner.config.sections import TaggingConfig
 from ner.data.corpora import warn_of_oddities
+from ner.data.formats.common.text_rows import RowReader, split_document
 from ner.data.formats.memory import is_table, plain, rows_of
-from ner.data.rows import RowReader, split_document
+from ner.data.rows import stream_records
 from ner.data.source import Corpus, Source
 from ner.data.to_record import SCORE_DIGITS, set_aside, to_record
 from ner.encoder.files import CheckpointFiles
@@ -114,7 +115,7 @@ class Predictor(ABC):
         reader = RowReader()
         for are_records, run in groupby(items, lambda item: isinstance(item[1], Mapping)):
             if are_records:
-                yield from reader.read_records(((index + 1, plain(record)) for index, record in run), corpus)
+                yield from stream_records(((index + 1, plain(record)) for index, record in run), reader, corpus)
             else:
                 yield from (item if isinstance(item, Document) else self.split(item, f"texts[{i}]") for i, item in run)
         warn_of_oddities(corpus, as_gold=False)

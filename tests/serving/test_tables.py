@@ -11,10 +11,11 @@ import pyarrow.parquet as pq
 import pytest
 from helpers import words_of
 
-from ner.data import rows as row_reader
 from ner.data import textfile
 from ner.data.corpora import read_corpus
+from ner.data.formats.common import text_rows as row_reader
 from ner.data.source import Source
+from ner.data.summary import read_for_inspection
 from ner.data.to_record import to_record
 from ner.messages import UserError
 from ner.serving import stream
@@ -210,3 +211,31 @@ def test_a_folder_from_spark_keeps_its_partitions(write, tmp_path, suffix, years
     for folder in ("table", "table/year=2020"):
         with pytest.raises(UserError, match="Delta table"):
             streamed(tmp_path / folder)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "json", "parquet", "xlsx"])
+@pytest.mark.parametrize("rival, name", [("note", "review"), ("token", "body"), ("data", "remarks")])
+def test_a_teacher_and_inspect_read_the_column_that_is_tagged(write, suffix, rival, name):
+    path = write(saved([{rival: "x", name: text} for text in PROSE], suffix), f"table.{suffix}")
+    assert [document.text for document in read_corpus(Source(str(path)), labelled=False).documents] == PROSE
+    assert [document.text for document in read_for_inspection(Source(str(path))).documents] == PROSE
+
+
+@pytest.mark.parametrize(
+    "name, content, texts",
+    [
+        ("a.csv", f"1,{PROSE[0]},comment\n2,Bo sang too,review\n", [PROSE[0], "Bo sang too"]),
+        ("a.csv", f"ham,Thanks\nspam,{PROSE[0]}\nham,Bo sang too\n", ["Thanks", PROSE[0], "Bo sang too"]),
+        ("a.csv", f"id,What did you think of the trip?\na1,{PROSE[0]}\n", PROSE[:1]),
+        ("a.tsv", 'id\ttext\n1\t"Ada sang\n2\tBo too"\n', ['"Ada sang', 'Bo too"']),
+        ("a.json", json.dumps({"text": PROSE, "id": [1, 2, 3]}), PROSE),
+    ],
+)
+def test_no_row_is_taken_for_a_header_or_for_part_of_another(write, name, content, texts):
+    assert [document.text for document in streamed(write(content, name))] == texts
+
+
+@pytest.mark.parametrize("key", ["text", "sentences"])
+def test_lists_of_sentences_are_not_read_as_words(write, key):
+    with pytest.raises(UserError, match=f"'{key}' holds lists of texts"):
+        streamed(write(saved([{key: PROSE}] * 2, "jsonl")))

@@ -11,6 +11,8 @@ from ner.data.formats.common.evidence import Evidence, cannot_be_prose, tag_evid
 from ner.data.formats.common.file import HEAD_LINES, InputFile
 from ner.data.formats.common.header import Row, find_header
 from ner.data.formats.common.tables import read_table
+from ner.data.formats.common.text_header import under_header
+from ner.data.formats.common.text_rows import read_texts
 from ner.data.source import Corpus
 from ner.data.textfile import MAX_LINE
 from ner.messages import UserError
@@ -31,10 +33,13 @@ def matches(file: InputFile, corpus: Corpus) -> bool:
 def read(file: InputFile, corpus: Corpus) -> list[Document]:
     delimiter = find_delimiter(file, corpus, is_table=True) or "\t"
     corpus.how["separator"] = {"\t": "tab", " ": "space"}.get(delimiter, repr(delimiter))
-    rows, stray_quotes = parse_rows(file.lines(), delimiter, corpus.where)
+    lines = file.lines()
+    rows, stray_quotes = parse_rows(lines if lines[-1] else lines[:-1], delimiter, corpus.where)
     for line in stray_quotes:
         corpus.remark(STRAY_QUOTES, line)
-    return read_table(rows[1:] if DECLARED_DELIMITER.match(file.text) else rows, corpus)
+    rows = rows[1:] if DECLARED_DELIMITER.match(file.text) else rows
+    texts = None if delimiter == " " else read_texts(under_header(iter(rows), delimiter, corpus), corpus)
+    return texts or read_table(rows, corpus)
 
 
 def parse_rows(lines: list[str], delimiter: str, where: str = "the table") -> tuple[list[Row], list[int]]:
@@ -110,7 +115,8 @@ def are_rows(lines: list[str], delimiter: str, width: int, writer_quotes: bool |
         return True  # each quote is a whole cell, as in a table of words
     # In prose, a space follows each comma.
     fit = [len(cells) == width > 1 and not any(cell.startswith(" ") for cell in cells) for cells in rows]
-    return len(rows) >= FEWEST_SWALLOWED and fit[0] and sum(fit) >= 0.9 * len(fit)
+    are_numbered = not writer_quotes and len({cells[0] for cells in rows if cells[0].isdecimal()}) == len(rows)
+    return (len(rows) >= FEWEST_SWALLOWED or are_numbered) and fit[0] and sum(fit) >= 0.9 * len(fit)
 
 
 class Trial:

@@ -9,6 +9,7 @@ from ner.data.formats.common.file import InputFile
 from ner.data.formats.common.names import TEXT_KEYS, WORD_KEYS
 from ner.data.formats.common.spans import parts_of, whole_number
 from ner.data.formats.common.tables import read_values
+from ner.data.formats.common.text_rows import are_texts
 from ner.data.source import Corpus, flag, pick_splits, standard_split
 from ner.data.textfile import unify_line_ends
 from ner.text.document import Document
@@ -118,7 +119,9 @@ def records_under_keys(value: dict[str, Any], corpus: Corpus, split: str | None)
     has_span_lists = any(
         isinstance(item, list) and item and isinstance(item[0], list) for key in nested for item in lists[key]
     )
-    if (has_word_lists or (has_span_lists and "text" in lists)) and len(set(map(len, lists.values()))) == 1:
+    has_texts = len(lists) == len(value) and any(are_texts(lists[key]) for key in lists if not standard_split(key))
+    has_columns = has_word_lists or has_texts or (has_span_lists and "text" in lists)
+    if has_columns and len(set(map(len, lists.values()))) == 1:
         return [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
 
     content_keys = {*WORD_KEYS, *TEXT_KEYS, "sentences", "sents", "paragraphs", source.text_column, source.word_column}

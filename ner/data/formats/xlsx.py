@@ -9,6 +9,8 @@ from ner.data.formats.common.cells import cell_text
 from ner.data.formats.common.file import ZIP_SIGNATURE, InputFile
 from ner.data.formats.common.header import Row
 from ner.data.formats.common.tables import read_table
+from ner.data.formats.common.text_header import sheet_rows
+from ner.data.formats.common.text_rows import read_texts
 from ner.data.source import Corpus, option
 from ner.data.textfile import check_size
 from ner.messages import UserError, import_extra
@@ -20,7 +22,8 @@ def matches(file: InputFile, corpus: Corpus) -> bool:
 
 
 def read(file: InputFile, corpus: Corpus) -> list[Document]:
-    return read_table(read_rows(file, corpus), corpus)
+    rows = read_rows(file, corpus)
+    return read_texts(sheet_rows(rows, corpus), corpus) or read_table(rows, corpus)
 
 
 def read_rows(file: InputFile, corpus: Corpus) -> list[Row]:
@@ -43,6 +46,9 @@ def load_sheets(data: bytes, corpus: Corpus) -> dict[str, list[tuple[Any, ...]]]
         if "word/document.xml" in archive.namelist():
             remedy = "convert it to text first, as with `pandoc FILE.docx -t plain -o FILE.txt`"
             raise UserError(f"{corpus.where} is a Word file; {remedy}")
+        if "content.xml" in archive.namelist() or "ppt/presentation.xml" in archive.namelist():
+            remedy = "save it as text or CSV first, as with `soffice --convert-to txt FILE`"
+            raise UserError(f"{corpus.where} is an OpenDocument or PowerPoint file; {remedy}")
         check_size(sum(member.file_size for member in archive.infolist()), corpus.where)
         openpyxl = import_extra("openpyxl", f"reading {corpus.where}")
         for sheet in openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True).worksheets:

@@ -61,12 +61,10 @@ def read_records(
     spans = None if tags else labels
     if is_text_guessed and not spans:  # only spans can bear the guess out
         text = None
-    if content_key and not corpus.labelled and all(record.values.get(content_key) is None for record in records):
-        text = content_key
     if not (words or text):
         place = f"under {content_key!r}" if content_key else f"among {keys.listed}"
         remedy = f"name {'another' if content_key else 'a'} key with {option('text_column')} or {option('word_column')}"
-        raise corpus.error(records[0].line, f"found no text and no list of words {place}; {remedy}")
+        raise corpus.no_labels(records[0].line, f"no text and no list of words {place}; {remedy}")
     if labels:
         prepare_labels(keys, labels, text)
     elif corpus.labelled and label_key:

@@ -31,6 +31,7 @@ from ner.data.formats.common.names import (
 )
 from ner.data.formats.common.records import read_records
 from ner.data.formats.common.spans import LINE, Record, whole_number
+from ner.data.formats.common.text_rows import read_texts
 from ner.data.formats.common.word_rows import LAYER_NUMBERS, Blocks, as_option, read_blocks
 from ner.data.source import Corpus
 from ner.text.document import Document
@@ -64,6 +65,8 @@ def read_table(rows: list[Row], corpus: Corpus) -> list[Document]:
 
 def read_values(values: Sequence[tuple[int, Any]], corpus: Corpus) -> list[Document]:
     """Read values of JSON or Arrow, each after its line. Those that hold one word or one span are a table's rows."""
+    if texts := read_texts(values, corpus):
+        return texts
     if all(is_rows_of_cells(value) for _, value in values):
         return read_word_lists(values, corpus)
     first = values[0][1] if isinstance(values[0][1], dict) else {}
