@@ -125,6 +125,9 @@ def _from_table(rows: list[Row], corpus: Corpus) -> Iterator[Term]:
         types = [header.index(name) for name in TYPE_HEADERS if name in header]
         if index == 0:  # such as "Semantic type"; further down, "blood type" is a term
             types += [column for column, name in enumerate(header) if column and name.split("_")[-1] in TYPE_HEADERS]
+            is_above_capitals = len(rows) > 2 and all(row.cells[-1].isupper() for row in rows[1:])
+            if is_above_capitals and not (terms or types or cells[-1].isupper()):  # as `Typ` is above `DRUG`
+                types = [1]
         if bool(terms) != bool(types) and _is_unlike_the_rest(index, rows):
             # One usual title is then enough, as in `disease,entity_type`.
             terms, types = terms or [1 - types[0]], types or [1 - terms[0]]

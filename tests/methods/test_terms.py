@@ -110,3 +110,8 @@ def test_a_tagger_learns_from_terms_alone_or_beside_gold(config, write, tmp_path
     terms.write_text(f"{rows[0][0]}\tPER\n")
     with pytest.raises(ValueError, match="unlabelled data has changed"):
         ner.train(mixed, tmp_path / "mixed", resume=True)
+
+
+def test_a_title_above_types_in_capitals_shows_a_header(write):
+    terms, _ = terms_in(write("Krankheit;Typ\nGrippe;DISEASE\nGicht;DISEASE\n"))
+    assert terms.types == {"DISEASE"}
