@@ -92,7 +92,7 @@ def test_offsets_index_the_original_string(tagger, before):
 
 def test_an_uncased_model_returns_the_text_as_it_was(checkpoint, tmp_path):
     folder = shutil.copytree(checkpoint("bert", LABELS), tmp_path / "uncased")
-    edit_json(folder / "tokenizer_config.json", do_lower_case=True)
+    edit_json(folder / "tokenizer_config.json", do_lower_case=True, tokenizer_class="BertTokenizer")
     tagger = knowing(ner.load(folder, device="cpu"), {"izmir": "B-LOC"})
     assert found(tagger.predict("to İzmir or İzmir")) == [(3, "İzmir"), (12, "İzmir")]
 
