@@ -83,6 +83,7 @@ class TaggingConfig:
 class AugmentConfig:
     mentions: Annotated[float, PROBABILITY] = 0.0  # the chance that a mention is swapped for another of its type
     case: Annotated[float, PROBABILITY] = 0.0  # the chance that an example is all in lower case, or all in upper case
+    lone: Annotated[float, PROBABILITY] = 0.0  # the chance that an example's sentences are read without context
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Changes training sentences at random: swaps their mentions for others of the same type, and changes their case."""
+"""Changes training sentences at random: swaps their mentions, changes their case, and takes their context away."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -33,12 +33,14 @@ class Augmenter:
         self.mentions = {name: sorted(mentions) for name, mentions in by_type.items()}
 
     def __call__(self, example: Example, rng: np.random.Generator) -> list[Example]:
-        """Returns the variant. It is several examples if it has outgrown its window."""
+        """Returns the variant. It is several examples if it has outgrown its window, or has been parted."""
         sentences = [self.swap_mentions(sentence, rng) for sentence in example.sentences]
         if rng.random() < self.settings.case:
             recase = str.lower if rng.random() < 0.5 else str.upper
             sentences = [replace(sentence, words=list(map(recase, sentence.words))) for sentence in sentences]
-        return self.tagger.examples_in_units([Document(sentences, annotated=example.gold[0].annotated)])
+        is_parted = self.settings.lone and rng.random() < self.settings.lone
+        parts = [[sentence] for sentence in sentences] if is_parted else [sentences]
+        return self.tagger.examples_in_units([Document(part, annotated=example.gold[0].annotated) for part in parts])
 
     def swap_mentions(self, sentence: Sentence, rng: np.random.Generator) -> Sentence:
         """Replaces each outermost mention with the chance `augment.mentions` (Dai and Adel 2020)."""
