@@ -3,4 +3,4 @@ encoder: {name: FacebookAI/roberta-base, freeze_layers: 4}
 tagging: {head: crf, context: 256}
 augment: {lone: 0.5}
 data: {train: conll2003}
-train: {epochs: 1, batch_size: 2, lr: 6e-5, schedule: linear}
+train: {auto: false, epochs: 1, batch_size: 2, lr: 6e-5, schedule: linear}

@@ -2,4 +2,4 @@
 encoder: {name: google-bert/bert-base-cased}
 tagging: {context: 128}
 data: {train: conll2003}
-train: {epochs: 3, batch_size: 4, lr: 5e-5}
+train: {auto: false, epochs: 3, batch_size: 4, lr: 5e-5}

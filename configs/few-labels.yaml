@@ -4,4 +4,4 @@ data: {dev_fraction: 0}
 augment: {mentions: 0.3}
 # A tagger that has memorised its few sentences is overconfident, so its less confident entities are mostly wrong.
 tagging: {threshold: 0.6}
-train: {steps: 400, batch_size: 4, head_lr: 2e-3}
+train: {auto: false, steps: 400, batch_size: 4, head_lr: 2e-3}

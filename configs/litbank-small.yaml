@@ -2,4 +2,4 @@
 encoder: {name: sentence-transformers/all-MiniLM-L6-v2}
 data: {train: litbank}
 tagging: {head: spans}
-train: {epochs: 4, lr: 2e-4}
+train: {auto: false, epochs: 4, lr: 2e-4}

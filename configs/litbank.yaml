@@ -2,4 +2,4 @@
 encoder: {name: FacebookAI/roberta-base, freeze_layers: 4}
 data: {train: litbank}
 tagging: {head: spans}
-train: {epochs: 3, batch_size: 8, lr: 5e-5}
+train: {auto: false, epochs: 3, batch_size: 8, lr: 5e-5}

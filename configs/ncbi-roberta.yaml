@@ -2,4 +2,4 @@
 encoder: {name: FacebookAI/roberta-base, freeze_layers: 4}
 tagging: {head: crf, context: 256}
 data: {train: {path: ncbi_disease, join: 50}}
-train: {epochs: 2, batch_size: 2, lr: 8e-5, schedule: linear}
+train: {auto: false, epochs: 2, batch_size: 2, lr: 8e-5, schedule: linear}

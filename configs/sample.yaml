@@ -2,4 +2,4 @@
 #   data: {train: train.txt, dev: dev.txt, test: test.txt}
 encoder: {name: sentence-transformers/all-MiniLM-L6-v2}
 data: {train: sample}
-train: {epochs: 10, batch_size: 16, lr: 2e-4}
+train: {auto: false, epochs: 10, batch_size: 16, lr: 2e-4}

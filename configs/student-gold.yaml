@@ -3,4 +3,4 @@ encoder: {name: runs/student-wide, freeze_embeddings: true}
 tagging: {head: crf}
 augment: {mentions: 0.2}
 data: {train: conll2003}
-train: {epochs: 3, batch_size: 16, lr: 1.5e-4, head_lr: 5e-3}
+train: {auto: false, epochs: 3, batch_size: 16, lr: 1.5e-4, head_lr: 5e-3}

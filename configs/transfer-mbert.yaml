@@ -8,4 +8,4 @@ data:
     - {name: spanish, path: conll2002, language: es, join: 50}   # running text that marks no documents
     - {name: dutch, path: conll2002, language: nl}
     - {name: afrikaans, path: afrikaans, rename: {PERS: PER}}
-train: {epochs: 1, batch_size: 4, lr: 6e-5, schedule: linear}
+train: {auto: false, epochs: 1, batch_size: 4, lr: 6e-5, schedule: linear}

@@ -14,4 +14,4 @@ data:
     - {name: swahili, path: masakhaner, language: swa, types: [PER, LOC, ORG]}
     - {name: yoruba, path: masakhaner, language: yor, types: [PER, LOC, ORG]}
     - {name: amharic, path: masakhaner, language: amh, types: [PER, LOC, ORG]}
-train: {steps: 2500, batch_size: 16, lr: 2e-5, warmup: 0.1, schedule: cosine, lr_floor: 0.01, weight_decay: 0, clip: 1.0, eval_every: 200}
+train: {auto: false, steps: 2500, batch_size: 16, lr: 2e-5, warmup: 0.1, schedule: cosine, lr_floor: 0.01, weight_decay: 0, clip: 1.0, eval_every: 200}

@@ -6,13 +6,15 @@ import io
 import os
 import re
 import sys
-from collections.abc import Iterable
-from contextlib import AbstractContextManager, redirect_stderr
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, redirect_stderr
+from contextvars import ContextVar
 from types import ModuleType
 
 from tqdm import tqdm
 
 CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # every one but the tab and the newline
+_IS_QUIET = ContextVar("is_quiet", default=False)
 
 
 class UserError(ValueError):
@@ -30,12 +32,27 @@ def printable(message: str) -> str:
 
 def note(message: str) -> None:
     """Prints progress on standard error. Under torchrun only rank 0 speaks."""
-    if is_rank_zero():
+    if shows_progress():
         tqdm.write(printable(message), file=sys.stderr)
 
 
 def warn(message: str) -> None:
-    note(f"warning: {message}")
+    if is_rank_zero():
+        tqdm.write(printable(f"warning: {message}"), file=sys.stderr)
+
+
+def shows_progress() -> bool:
+    return is_rank_zero() and not _IS_QUIET.get()
+
+
+@contextmanager
+def without_notes() -> Iterator[None]:
+    """Hides notes and progress bars, and leaves warnings."""
+    token = _IS_QUIET.set(True)
+    try:
+        yield
+    finally:
+        _IS_QUIET.reset(token)
 
 
 def silenced() -> AbstractContextManager[object]:

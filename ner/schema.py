@@ -44,7 +44,8 @@ def build(cls: type[T], values: Any, path: str = "", check_ranges: bool = True) 
     if not isinstance(values, dict):
         raise UserError(f"{path or 'the config'} should hold keys and values, not {values!r}")
 
-    annotations = get_type_hints(cls, include_extras=True)
+    hints = get_type_hints(cls, include_extras=True)
+    annotations = {field.name: hints[field.name] for field in fields if field.compare}
     prefix = f"{path}." if path else ""
     for key in values:
         if key not in annotations:
@@ -118,7 +119,7 @@ def _convert_scalar(annotation: type, value: Any, path: str) -> Any:
 def plain(value: Any) -> Any:
     """Undoes `build`. The items of a list keep only the fields that differ from their defaults."""
     if dataclasses.is_dataclass(value):
-        return {field.name: plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
+        return {field.name: plain(getattr(value, field.name)) for field in dataclasses.fields(value) if field.compare}
     if isinstance(value, tuple):
         return [changed_fields(item) if dataclasses.is_dataclass(item) else item for item in value]
     return str(value) if isinstance(value, str) else value

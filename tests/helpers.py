@@ -25,6 +25,7 @@ ROOT = Path(__file__).parent.parent
 LABELS = ("O", "B-LOC", "I-LOC", "B-PER", "I-PER")
 MARKUP = '</script><img src=x onerror="document.title=1"><!--'
 TINY_TRAINING = {
+    "auto": False,
     "steps": 8,
     "batch_size": 8,
     "lr": 5e-3,

@@ -55,7 +55,7 @@ NEVER_WRITTEN = re.compile(
 
 
 def add_config_flags(parser: ArgumentParser) -> None:
-    parser.add_argument("--config", metavar="FILE", help="a YAML file; every key has a default")
+    parser.add_argument("--config", metavar="FILE_OR_RECIPE", help="a YAML file, or a recipe of `ner train --list`")
     parser.add_argument(
         "--set", nargs="+", action="extend", default=[], metavar="KEY=VALUE", help="such as train.lr=2e-5"
     )

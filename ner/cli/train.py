@@ -1,27 +1,38 @@
-"""Fine-tune an encoder; with no arguments, on the built-in sample."""
+"""Train a model on FILE, with settings that suit it."""
 
 from argparse import ArgumentParser, Namespace
+from contextlib import nullcontext
 from pathlib import Path
 
 from ner.cli import flags
-from ner.messages import is_rank_zero
+from ner.messages import UserError, is_rank_zero, without_notes
 from ner.storage import as_json_line
 
 
 def add_flags(parser: ArgumentParser) -> None:
+    parser.add_argument("file", nargs="?", metavar="FILE", help="the labelled data (default: the built-in sample)")
     flags.add_config_flags(parser)
+    parser.add_argument("--list", action="store_true", help="list the recipes for --config and the keys for --set")
+    parser.add_argument("--quiet", action="store_true", help="print only warnings and the results")
     parser.add_argument("--resume", action="store_true", help="continue the run in --out, or start it if there is none")
     parser.add_argument("--overwrite", action="store_true", help="replace the run in --out")
 
 
 def run(options: Namespace) -> None:
     from ner import tasks
-    from ner.config.loading import parse_overrides
+    from ner.config.loading import describe_settings, parse_overrides
     from ner.runs.folder import default_folder
 
-    config = tasks.read_config(options.config, parse_overrides(options.set))
-    out = Path(options.out or default_folder(options.config))
-    results = tasks.train(config, out, options.resume, options.overwrite)
+    if options.list:
+        print(describe_settings())
+        return
+    overrides = parse_overrides(options.set)
+    if options.file and "data.train" in overrides:
+        raise UserError("FILE is data.train, so give only one of the two")
+    config = tasks.read_config(options.config, ({"data.train": options.file} if options.file else {}) | overrides)
+    out = Path(options.out or default_folder(options.config or options.file))
+    with without_notes() if options.quiet else nullcontext():
+        results = tasks.train(config, out, options.resume, options.overwrite)
     if is_rank_zero():
         summary = tasks.recipe_for(config).summarise(results)
         print(as_json_line(results) if options.json else f"{summary}; the run is in {out}")

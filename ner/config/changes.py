@@ -11,7 +11,7 @@ FREE_KEYS = (
     *("data.train", "data.dev", "data.test", "data.language", "data.dev_fraction", "data.test_fraction"),
     *("continual.stages", "continual.after", "teacher.terms", "teacher.unlabelled", "ordering.cache"),
     *("train.accumulation", "train.activation_checkpointing", "train.compile", "train.device"),
-    *("train.log_every", "train.save_every", "tracking.tensorboard", "tracking.wandb"),
+    *("train.log_every", "train.save_every", "tracking.tensorboard", "tracking.wandb", "train.auto", "chosen"),
 )
 FREE_BEFORE_THE_FIRST_SAVE = ("teacher.confidence", "teacher.temperature")  # the teacher's output can be put to new use
 # These source options decide the folds and what is scored, even where they leave every document as it is.

@@ -1,8 +1,10 @@
 """Reads a config from YAML and `--set` overrides, and writes it back."""
 
 import copy
+import json
 import re
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +14,10 @@ from ner import schema
 from ner.config.sections import COMMON_KEYS, Config
 from ner.data.formats.memory import as_path, is_table
 from ner.data.textfile import read_text
-from ner.messages import UserError
+from ner.messages import UserError, suggest
 
 ConfigSource = str | Path | Mapping[str, Any] | None  # a YAML file, a mapping of the same shape, or the defaults
+RECIPES = Path(__file__).parents[1] / "recipes"  # in a clone, a link to configs/
 SOURCE_KEYS = ("train", "dev", "test", "unlabelled", "path")
 
 
@@ -74,6 +77,7 @@ def load_config(
             f"not a {type(base).__name__}"
         )
     overrides = overrides or {}
+    base = find_config(base) if isinstance(base, str | Path) else base
     text = read_text(Path(base)).text if isinstance(base, str | Path) else ""
     values = (
         copy.deepcopy(_with_data_as_paths(dict(base)))
@@ -86,6 +90,8 @@ def load_config(
         _assign(values, key.split("."), copy.deepcopy(value))
     try:
         config = schema.build(Config, values)
+        if config.train.auto:
+            config = replace(config, given=frozenset(schema.flatten(values)), chosen=())
         if overrides.get("train.epochs") and config.train.steps:
             raise UserError("train.epochs does nothing while train.steps is set; set train.steps=null too")
         if config.train.schedule == "constant":
@@ -93,6 +99,17 @@ def load_config(
         return check(config) if check else config
     except UserError as error:
         raise UserError(f"{_place_of(str(error), base, text, overrides)}{error}") from None
+
+
+def find_config(name: str | Path) -> Path:
+    """Returns a config file, or else the shipped recipe of that name."""
+    recipes = {path.stem: path for path in sorted(RECIPES.glob("*.yaml"))}
+    wanted = Path(name).as_posix().removeprefix("configs/").removesuffix(".yaml")
+    if Path(name).exists() and not (wanted in recipes and Path(name).is_dir()):
+        return Path(name)
+    if wanted not in recipes:
+        raise UserError(f"{name}: no such file, and no recipe of that name; {suggest(wanted, recipes)}")
+    return recipes[wanted]
 
 
 def _with_data_as_paths(value: Any, key: str = "") -> Any:
@@ -114,6 +131,15 @@ def load_stored_config(stored: Path | dict[str, Any]) -> Config:
         return schema.build(Config, values, check_ranges=False)
     except UserError as error:
         raise UserError(f"{stored if isinstance(stored, Path) else 'the config in run.json'}: {error}") from None
+
+
+def with_chosen(config: Config, settings: Mapping[str, Any]) -> Config:
+    """Fills in those of these dotted keys that the config does not give, and lists them as chosen."""
+    chosen = {key: value for key, value in settings.items() if key not in (config.given or ())}
+    for key, value in chosen.items():
+        section, _, name = key.partition(".")
+        config = replace(config, **{section: replace(getattr(config, section), **{name: value})})
+    return replace(config, chosen=tuple(chosen), given=None)
 
 
 def changed_sections(config: Config) -> set[str]:
@@ -167,3 +193,10 @@ def _place_of(message: str, file: object, text: str, overrides: Mapping[str, Any
 
 def to_yaml(config: Config) -> str:
     return yaml.safe_dump(schema.plain(config), sort_keys=False, allow_unicode=True)
+
+
+def describe_settings() -> str:
+    """Lists each recipe with its first comment, and each key with its fixed default."""
+    recipes = [f"  {path.stem:24}{read_text(path).text.splitlines()[0][2:]}" for path in sorted(RECIPES.glob("*.yaml"))]
+    keys = [f"  {key}={json.dumps(value)}" for key, value in schema.flatten(schema.plain(Config())).items()]
+    return "\n".join(["recipes, for --config NAME:", *recipes, "", "keys, for --set (see docs/config.md):", *keys])

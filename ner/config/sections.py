@@ -1,6 +1,6 @@
 """The settings of a run: each key with its default, its range and its meaning. docs/config.md is the user's view."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
 from ner.data.source import Source
@@ -33,6 +33,7 @@ class DataConfig:
     language: str | None = None  # for every source that names none
     dev_fraction: Annotated[float, FRACTION] = 0.1  # of train, held out if there is no dev set; 0 trains without one
     test_fraction: Annotated[float, FRACTION] = 0.0  # of train, held out as a further test set
+    trial: Annotated[float, FRACTION] = 0.0  # of train, kept back for half the steps if there is no dev set
     train_fraction: Annotated[float, Range(0, 1, low_included=False)] = 1.0  # of what is left, to train on
     folds: Annotated[int | None, Range(2, 1000)] = None  # cross-validate first, in place of holding out a dev set
     seed: Annotated[int, NOT_NEGATIVE] = 0  # of holding out
@@ -45,6 +46,7 @@ class DataConfig:
 
 @dataclass(frozen=True)
 class TrainConfig:
+    auto: bool = True  # choose what the config leaves out from the data; see tagging/defaults.py
     steps: Annotated[int | None, POSITIVE] = None  # optimiser updates; wins over epochs
     epochs: Annotated[float | None, POSITIVE] = None
     batch_size: Annotated[int, POSITIVE] = 16  # examples in an update, over all processes and micro-batches
@@ -166,6 +168,9 @@ class Config:
     continual: ContinualConfig = ContinualConfig()
     teacher: TeacherConfig = TeacherConfig()
     tracking: TrackingConfig = TrackingConfig()
+    chosen: tuple[str, ...] = ()  # a run's record of the keys that it chose
+    # The dotted keys that the user set, while the others may still be chosen. It is neither read nor stored.
+    given: frozenset[str] | None = field(default=None, compare=False, repr=False)
 
 
-COMMON_KEYS = ("task", "seed", "encoder", "data", "train", "tracking")  # the other sections belong to tasks
+COMMON_KEYS = ("task", "seed", "encoder", "data", "train", "tracking", "chosen", "given")  # the rest belong to tasks

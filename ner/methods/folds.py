@@ -8,7 +8,6 @@ from ner.config.sections import Config, TrackingConfig
 from ner.data.holdout import into_folds, share_of
 from ner.data.source import Corpus, Source
 from ner.messages import note
-from ner.report.terminal import f1_with_interval, format_scores
 from ner.runs.folder import Results, RunFolder
 from ner.runs.run import Run, execute
 from ner.runs.splits import Splits, distinct_name
@@ -75,16 +74,10 @@ def _judged(record: dict) -> Iterator[Judged]:
         yield Judged(entity["score"], [entity["start"], entity["end"], entity["label"]] in record["gold"])
 
 
-def summarise(results: plain.TaggingResults) -> str:
-    pooled = results["out_of_fold"]
-    verdict = f"F1 over {pooled['folds']} folds {f1_with_interval(pooled)}"
-    return f"{format_scores(pooled, confusion=False)}\n{plain.summarise(results)}; {verdict}"
-
-
 RECIPE = Recipe(
     applies=lambda config: bool(config.data.folds),
     check_config=plain.check_config,
     load_data=plain.load_data,
     train=train,
-    summarise=summarise,
+    summarise=plain.summarise,
 )

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Protocol, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 from ner import schema
 from ner.config.changes import asks_for_the_same_data, changed_settings
@@ -46,6 +46,12 @@ def source_digests(data: Data) -> list[str]:
 def changed_roles(run: RunFolder, data: Data) -> list[str]:
     fingerprints = data.fingerprints()
     return [role for role, digest in run.record()["data"].items() if digest != fingerprints.get(role)]
+
+
+def earlier_choices(run: RunFolder) -> dict[str, Any]:
+    """Returns the settings that a run chose when it began. It keeps them, though the device or the rules change."""
+    stored = schema.flatten(schema.plain(run.config()))
+    return {key: stored[key] for key in stored["chosen"]}
 
 
 def check_unchanged(run: RunFolder, config: Config, data: Data) -> None:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from torch import Tensor, nn
 
 from ner import cpu, schema
-from ner.config.loading import refuse_keys, to_yaml
+from ner.config.loading import refuse_keys, to_yaml, with_chosen
 from ner.config.paths import map_sources, with_absolute_paths
 from ner.config.sections import Config, TrainConfig
 from ner.data.source import Corpus, with_found_options
@@ -56,6 +56,11 @@ class Run:
         if key not in self.record["memo"]:
             self.record["memo"][key] = settle()
         return self.record["memo"][key]
+
+    def memorise(self, **values: Any) -> None:
+        """Writes JSON values into the memo of a run that has begun."""
+        self.record["memo"] |= values
+        self.world.on_rank_zero(write_json, self.folder.record_path, self.record)
 
     def claim(self, *patterns: str, derived: bool = False) -> None:
         """Lists files in run.json before they are written, so that overwriting the run deletes them and no others.
@@ -220,7 +225,11 @@ def execute(
         # Only rank 0 looks at the folder. `on_rank_zero` hands its result or its error to every rank, so all agree.
         # This first check is only to fail fast, and reading before locking leaves no folder behind a mistyped path.
         world.on_rank_zero(folder.check_free, resume, overwrite)
+        if resume and config.given is not None and world.on_rank_zero(folder.exists):
+            config = with_chosen(config, world.on_rank_zero(resuming.earlier_choices, folder))
         data = load_data(config)
+        if isinstance(data, Splits):
+            config = data.config or config
         # Rank 0 takes the lock for all ranks, and holds it until this block ends.
         world.on_rank_zero(held_locks.enter_context, folder.lock())
         world.on_rank_zero(folder.check_free, resume, overwrite)

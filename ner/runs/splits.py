@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from ner import migrations
-from ner.config.sections import DataConfig
+from ner.config.sections import Config, DataConfig
 from ner.data.corpora import announce, read_corpus, unify_types
 from ner.data.fingerprint import fingerprint
 from ner.data.holdout import hold_out, mark_groups, share_of, without_texts
@@ -31,6 +31,7 @@ class Splits:
     with_relations: bool = False  # whether relations are part of what is learnt
     unlabelled: list[Document] = field(default_factory=list)
     unused_keys: list[str] = field(default_factory=list)  # of the config, which would hold out and had no need to
+    config: Config | None = None  # with the settings that were chosen to suit this data
 
     def fingerprints(self) -> dict[str, str]:
         sets = {"train": self.train, "dev": documents_of(self.dev), "test": documents_of(self.test)}
@@ -65,14 +66,19 @@ def documents_of(corpora: Sequence[Corpus]) -> list[Document]:
 
 
 def load_splits(settings: DataConfig, needs_train: bool = True) -> Splits:
-    """Reads the three sets, and holds out from train whatever the config asks for or lacks."""
+    return divide(read_splits(settings), settings, needs_train)
+
+
+def divide(splits: Splits, settings: DataConfig, needs_train: bool = True) -> Splits:
+    """Holds out from train whatever the config asks for or lacks."""
     if not settings.train and (needs_train or settings.test_fraction):
         raise UserError("data.train is empty; name a file or a corpus to train on")
-    splits = read_splits(settings)
+    if splits.dev or settings.dev_fraction or settings.folds:
+        splits.unused_keys.append("data.trial")
     if settings.dev_fraction and (splits.dev or settings.folds):
         splits.unused_keys.append("data.dev_fraction")
     holds_out_dev = settings.dev_fraction and not splits.dev
-    if not (holds_out_dev or settings.test_fraction or settings.folds or settings.train_fraction < 1):
+    if not (holds_out_dev or settings.trial or settings.test_fraction or settings.folds or settings.train_fraction < 1):
         splits.unused_keys.append("data.seed")
     if splits.train and settings.test_fraction:
         splits.test.append(_hold_out(splits, "test", settings.test_fraction, settings.seed))

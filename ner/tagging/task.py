@@ -10,16 +10,19 @@ from ner.report.card import model_card
 from ner.report.terminal import format_comparison
 from ner.runs.comparison import CompareRequest, System
 from ner.runs.folder import Report, Results
+from ner.runs.run import Run
+from ner.runs.splits import Splits
 from ner.runs.sweep import Headlines
 from ner.runs.task import EvaluateRequest, Recipe, Task
 from ner.scoring.compare import compare as compare_passages
 from ner.scoring.passages import Passage
 from ner.scoring.predictions import read_passages
 from ner.scoring.relations import has_relations, undirected
+from ner.tagging import train as plain
+from ner.tagging import trial
 from ner.tagging.checkpoint import load_tagger
 from ner.tagging.decoding.decoder import types_of
 from ner.tagging.evaluate import evaluate_tagger
-from ner.tagging.train import TaggingResults, check_config, load_data, summarise, train
 
 
 def is_plain(config: Config) -> bool:
@@ -27,13 +30,17 @@ def is_plain(config: Config) -> bool:
     return not config.data.folds and changed_sections(config) <= {"tagging", "augment"}
 
 
+def train(run: Run, splits: Splits) -> Results:
+    return trial.train(run, splits) if run.config.data.trial else plain.train(run, splits)
+
+
 def evaluate(request: EvaluateRequest) -> tuple[list[Report], str]:
     return evaluate_tagger(request, request.loaded or load_tagger(request.files, request.load_options))
 
 
-def headlines(results: TaggingResults) -> Headlines:
+def headlines(results: plain.TaggingResults) -> Headlines:
     tests = {name: report["micro"]["f1"] for name, report in results["test"].items()}
-    dev = results.get("out_of_fold") or results["dev"]
+    dev = results.get("out_of_fold") or results.get("trial") or results["dev"]
     return Headlines(dev["micro"]["f1"] if dev else None, tests)
 
 
@@ -62,7 +69,9 @@ def compare(request: CompareRequest) -> tuple[list[Report], str]:
     return comparisons, "\n".join(map(format_comparison, comparisons))
 
 
-PLAIN = Recipe(applies=is_plain, check_config=check_config, load_data=load_data, train=train, summarise=summarise)
+PLAIN = Recipe(
+    applies=is_plain, check_config=plain.check_config, load_data=plain.load_data, train=train, summarise=plain.summarise
+)
 TASK = Task(
     sections=("tagging", "augment", "teacher", "continual"),
     command="predict",

@@ -13,11 +13,11 @@ from ner.config.loading import refuse_keys
 from ner.config.sections import AugmentConfig, Config
 from ner.data.corpora import check_has_its_documents
 from ner.data.source import Corpus, Source
-from ner.messages import counted, note, warn
+from ner.messages import UserError, counted, note, warn
 from ner.report.terminal import f1_with_interval, format_scores
 from ner.runs.folder import Report, Results
 from ner.runs.run import Run
-from ner.runs.splits import Splits, load_splits
+from ner.runs.splits import Splits, divide, read_splits
 from ner.runs.task import LoadOptions
 from ner.scoring.calibration import Calibration, Judged, fit_calibration
 from ner.scoring.familiarity import TrainingText
@@ -26,6 +26,7 @@ from ner.scoring.scores import strict_scores, warn_of_unknown_types
 from ner.tagging.augment import Augmenter
 from ner.tagging.checkpoint import load_tagger, save_tagger, start_tagger
 from ner.tagging.decoding.scheme import labels_for
+from ner.tagging.defaults import with_choices
 from ner.tagging.evaluate import (
     FEWEST_TO_CALIBRATE,
     Evaluation,
@@ -45,14 +46,17 @@ from ner.text.compounds import keeps_compounds
 from ner.text.document import Document
 from ner.text.span_limits import FLAT, MUCH_OVERLAP, count_overlapping
 from ner.text.units import describe_units, learn_units
+from ner.training.batches import Batches
 from ner.training.loop import Validation
 from ner.training.state import Progress
 
+MOST_UNREAD = 0.25  # the share of the words that an encoder may fail to read
 FEW_DEV_ENTITIES = 100  # with fewer, the interval of an F1 near 70 is over 15 points wide
 
 
 class TaggingResults(Results):
     train_sentences: int
+    trial: NotRequired[Report]  # with `data.trial`, the scores on that share before it was trained on
     out_of_fold: NotRequired[Report]  # with `data.folds`, the scores of the folds' pooled predictions
 
 
@@ -65,7 +69,11 @@ def check_config(config: Config) -> Config:
 
 
 def load_data(config: Config) -> Splits:
-    return load_splits(config.data)
+    """Reads the data, chooses the settings that the config leaves out, and holds out what those ask for."""
+    splits = read_splits(config.data)
+    if config.given is not None and splits.train:
+        splits.config = config = with_choices(config, splits)
+    return divide(splits, config.data)
 
 
 def train(run: Run, splits: Splits, types: Collection[str] = ()) -> Results:
@@ -78,16 +86,20 @@ def fit_tagger(
     run: Run, tagger: Tagger, splits: Splits, documents: Sequence[Document], model: nn.Module | None = None
 ) -> Progress:
     """Trains on the documents. `model` may be a view of the tagger's own that has another loss."""
-    examples = tagger.examples(documents)
-    settings = run.config.augment
-    augmenter = Augmenter(tagger, examples, settings) if settings != AugmentConfig() else None
     return run.fit(
         model or tagger.model,
-        run.batches(examples, tagger.collate, augmenter),
+        batches_of(run, tagger, documents),
         tagger.hidden_size,
         validate=validator(run, tagger, splits),
         save=partial(save_tagger, tagger),
     )
+
+
+def batches_of(run: Run, tagger: Tagger, documents: Sequence[Document]) -> Batches:
+    examples = tagger.examples(documents)
+    settings = run.config.augment
+    augmenter = Augmenter(tagger, examples, settings) if settings != AugmentConfig() else None
+    return run.batches(examples, tagger.collate, augmenter)
 
 
 def final_scores(run: Run, splits: Splits, progress: Progress) -> dict[str, Any]:
@@ -109,6 +121,8 @@ def new_tagger(run: Run, splits: Splits, types: Collection[str]) -> Tagger:
     labels = labels_for(run.remember("types", lambda: sorted(types)))
     tagger = start_tagger(run.open_encoder(), config.encoder, config.tagging, labels, word_rules, run.hardware)
     tagger.prepare_head(splits.train)
+    if not run.has_begun:
+        check_can_read(tagger, config.encoder.name, splits.train or splits.unlabelled)
     describe(config.encoder.name, tagger, splits.train)
     warn_of_unknown_types("the training data", types_in(splits.train), tagger.types)
     for corpus in (*splits.dev, *splits.test):
@@ -128,6 +142,20 @@ def learn_word_rules(documents: Sequence[Document]) -> WordRules:
 
 def types_in(documents: Sequence[Document]) -> set[str]:
     return {span.label for document in documents for sentence in document.sentences for span in sentence.spans}
+
+
+def check_can_read(tagger: Tagger, name: str, documents: Sequence[Document]) -> None:
+    """Refuses an encoder that knows too few of the text's words: it gives them its unknown token, or mere bytes."""
+    subwords = tagger.pretrained.subwords
+    words = [word for document in documents for sentence in document.sentences for word in sentence.words]
+    words = [word for word in words if any(map(str.isalpha, word))]
+    ids = subwords.encode(words)
+    unread = sum(subwords.unknown in ids[word] or len(ids[word]) > len(word) + 1 for word in words)
+    if unread > MOST_UNREAD * len(words):
+        raise UserError(
+            f"{name} cannot read {unread / len(words):.0%} of the training text's words; "
+            "set encoder.name to a multilingual encoder, such as FacebookAI/xlm-roberta-base"
+        )
 
 
 def describe(name: str, tagger: Tagger, documents: Sequence[Document]) -> None:
@@ -161,9 +189,13 @@ def validator(run: Run, tagger: Tagger, splits: Splits) -> Callable[[], Validati
     """Returns the function that the loop calls at each evaluation, or None for a run without a dev set."""
     if splits.dev:
         return partial(validate, run, tagger, splits.dev, splits.train)
+    refuse_keys_of_dev(run)
+    return None
+
+
+def refuse_keys_of_dev(run: Run) -> None:
     if not run.record.get("is_reread"):  # such a run may have lost its dev set
         refuse_keys(run.config, ("train.patience", "train.score_train"), "a run that has no dev set")
-    return None
 
 
 def validate(run: Run, tagger: Tagger, dev: Sequence[Corpus], train: list[Document]) -> Validation:
@@ -215,8 +247,16 @@ def score_test_sets(
     return reports
 
 
-def summarise(results: Results) -> str:
-    tables = [format_scores(report, confusion=False) for report in results["test"].values()]
-    if not results["dev"]:
-        return "\n".join([*tables, f"trained for {results['steps']:,} steps, with no dev set"])
-    return "\n".join([*tables, f"best dev F1 {f1_with_interval(results['dev'])}, at step {results['best_step']}"])
+def summarise(results: TaggingResults) -> str:
+    """Returns the test sets' tables, and last the score that owes least to luck and to the choices made on it."""
+    lines = [format_scores(report, confusion=False) for report in results["test"].values()]
+    if dev := results["dev"]:
+        entities = counted(dev["micro"]["gold"], "entity", "entities")
+        lines.append(f"best dev F1 {f1_with_interval(dev)} on {entities}, at step {results['best_step']}")
+    if trial := results.get("trial"):
+        lines.append(f"trial F1 {f1_with_interval(trial)} halfway, on sentences kept back; the final tagger knows more")
+    if pooled := results.get("out_of_fold"):
+        lines += [format_scores(pooled, confusion=False), f"F1 over {pooled['folds']} folds {f1_with_interval(pooled)}"]
+    if tests := [f"{f1_with_interval(report)} on {name}" for name, report in results["test"].items()]:
+        lines.append(f"test F1 {', '.join(tests)}")
+    return "\n".join(lines) or f"trained for {results['steps']:,} steps, with nothing held out to score"

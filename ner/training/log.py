@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from ner.messages import UserError, counted, note
+from ner.messages import UserError, counted, note, shows_progress
 from ner.training.distributed import World
 from ner.training.state import Progress
 from ner.training.trackers import Trackers
@@ -63,7 +63,7 @@ class Log:
             self.path.touch()
             # Steps after the last save are about to be taken again, and must not be listed twice.
             os.truncate(self.path, min(max(progress.log_size, self.stage.byte), self.path.stat().st_size))
-        shown = self.world.is_rank_zero and sys.stderr.isatty()
+        shown = shows_progress() and sys.stderr.isatty()
         self.clock = time.perf_counter()
         self.last_line = -math.inf
         with tqdm(

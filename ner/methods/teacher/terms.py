@@ -37,7 +37,7 @@ class TermSplits(Splits):
     terms: TermList
 
 
-class TermResults(Results):
+class TermResults(plain.TaggingResults):
     matching: dict[str, StrictScores]  # of the list alone, by test set
 
 

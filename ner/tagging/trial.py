@@ -1,0 +1,53 @@
+"""Training with `data.trial`, which scores and calibrates a tagger with few labels, and still learns from them all.
+
+The first half of the steps leaves a share of the data out. The tagger is scored and calibrated on that share, and the
+second half goes on from there with all of the data.
+"""
+
+from dataclasses import asdict, replace
+from functools import partial
+
+from ner.data.holdout import hold_out
+from ner.messages import note
+from ner.report.terminal import f1_with_interval
+from ner.runs.folder import Results, RunFolder
+from ner.runs.run import Run
+from ner.runs.splits import Splits
+from ner.scoring.calibration import Calibration
+from ner.tagging import train as plain
+from ner.tagging.checkpoint import save_tagger
+from ner.training.log import StageStart
+from ner.training.settings import resolve
+from ner.training.state import Progress
+
+
+def train(run: Run, splits: Splits) -> Results:
+    plain.refuse_keys_of_dev(run)
+    kept, held = hold_out(splits.train, run.config.data.trial, run.config.data.seed)
+    tagger = plain.new_tagger(run, splits, plain.types_in(splits.train))
+    batches = plain.batches_of(run, tagger, splits.train)
+    settings = resolve(run.config.train, batches.steps_per_epoch, tagger.hidden_size)
+    assert settings.steps
+    first_half = replace(settings, steps=(settings.steps + 1) // 2)
+    second_half = replace(settings, steps=max(settings.steps // 2, 1))
+
+    folder = RunFolder(run.folder.last / "trial")
+    run.claim(run.folder.pattern_for(folder.state))
+    run.begin(replace(run.config, train=settings))
+    if not run.world.on_rank_zero(run.folder.state.exists):  # if it does, the second half has begun
+        progress = run.fit_stage(
+            tagger.model, plain.batches_of(run, tagger, kept), first_half, None, lambda _: None, folder
+        )
+        scores = plain.validate(run, tagger, [plain.as_corpus(held)], train=[]).report
+        note(f"trial: F1 {f1_with_interval(scores)} on the sentences that were kept back")
+        run.memorise(trial=scores, calibration=asdict(tagger.calibration), first_half=asdict(progress))
+
+    memo = run.record["memo"]
+    tagger.calibration = Calibration(**memo["calibration"])
+    first = Progress(**memo["first_half"])
+    start = StageStart(step=first.step, byte=first.log_size)
+    second = run.fit_stage(tagger.model, batches, second_half, None, partial(save_tagger, tagger), run.folder, start)
+    run.world.on_rank_zero(run.folder.delete, [run.folder.pattern_for(folder.state)])
+    run.training_seconds += first.seconds
+    progress = Progress(first.step + second.step, best_step=first.step + second.step)
+    return run.finish(progress, plain.final_scores(run, splits, progress) | {"trial": memo["trial"]})
