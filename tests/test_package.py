@@ -83,8 +83,8 @@ def test_the_wheel_trains_and_reports_outside_the_checkout(checkpoint, tmp_path)
     script = f"""
 import ner.cli
 assert ner.__file__.startswith({str(tmp_path / "site")!r})
-assert ner.cli.main(["train", "--set", "encoder.name={checkpoint()}", "train.steps=2"]) == 0
-assert ner.cli.main(["evaluate", "--ckpt", "runs/default", "--report", "page.html"]) == 0
+assert ner.cli.main(["train", "--config", "sample", "--set", "encoder.name={checkpoint()}", "train.steps=2"]) == 0
+assert ner.cli.main(["evaluate", "--ckpt", "runs/sample", "--report", "page.html"]) == 0
 """
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path / "site", capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

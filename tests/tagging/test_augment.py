@@ -40,3 +40,15 @@ def test_augmenting_moves_every_span_with_its_words(checkpoint):
     assert mentions(variants) == mentions([nested, crossing]) and nested.words[0] == "The"
     texts = {" ".join(variant.words) for variant in variants}
     assert {"Bo met The mayor of Rome", "bo met bo", "NEW YORK SMITH LEFT OSLO"} <= texts
+
+
+def test_sentences_with_context_are_sometimes_trained_on_alone(checkpoint):
+    tagger = started(checkpoint(), LABELS)
+    tagger.context = 64
+    sentences = [Sentence(["Bo", "left"], [Span(0, 1, "PER")]), Sentence(["in", "Oslo"], [Span(1, 2, "LOC")])]
+    (example,) = tagger.examples([Document(sentences)])
+    augment = Augmenter(tagger, [example], AugmentConfig(lone=0.5))
+    rng = np.random.default_rng(0)
+    variants = [augment(example, rng) for _ in range(200)]
+    assert all([gold for part in parts for gold in part.gold] == example.gold for parts in variants)
+    assert 80 < sum(len(parts) == 2 for parts in variants) < 120
