@@ -46,7 +46,7 @@ def train(run, splits):
 
 
 encoder = sys.argv[1] if len(sys.argv) > 1 else "sentence-transformers/all-MiniLM-L6-v2"
-config = tasks.read_config({"encoder": {"name": encoder}, "train": {"lr": 2e-3}})
+config = tasks.read_config({"encoder": {"name": encoder}, "train": {"auto": False, "lr": 2e-3}})
 results = execute(config, Path("runs/lora"), plain.load_data, train, resume=True, overwrite=False)
 print(f"best dev F1 {results['dev']['micro']['f1']:.3f}")
 print(ner.load("runs/lora").predict("Ada Lovelace left London.")["entities"])

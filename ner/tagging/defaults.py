@@ -116,6 +116,8 @@ def choose(facts: Facts, config: Config) -> Iterator[Choice]:
     # Few labels.
     if is_few and config.tagging.head == "softmax":
         yield Choice({"train.head_lr": 2e-3}, "a new head has few steps to learn in")
+    if is_few and "train.steps" in budget and config.tagging.head == "softmax" and not facts.is_nested:
+        yield Choice({"tagging.threshold": 0.7}, "after so many epochs, an entity with a lower score is seldom right")
     if is_few:
         yield Choice({"augment.mentions": 0.3}, "so few sentences are soon learnt by heart")
     if config.data.trial:

@@ -86,7 +86,7 @@ def evaluation_of(tagger: Predictor, corpus: Corpus, in_words: list[Document], p
 def note_of_calibration(tagger: Predictor) -> None:
     """Tells the user if a tagger's confidences cannot be taken at their word."""
     if not (entities := tagger.calibration.entities):
-        needed = f"{FEWEST_TO_CALIBRATE} predicted entities in a gold dev set, or in data.folds"
+        needed = f"{FEWEST_TO_CALIBRATE} predicted entities in gold dev or data.folds, or 10 in data.trial"
         note(f"confidences are not calibrated; that takes {needed}")
     elif entities < ENOUGH_TO_CALIBRATE:
         note(f"confidences are rough: they were calibrated on only {entities} entities; {ENOUGH_TO_CALIBRATE} would do")

@@ -4,6 +4,7 @@ The first half of the steps leaves a share of the data out. The tagger is scored
 second half goes on from there with all of the data.
 """
 
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import partial
 
@@ -13,12 +14,26 @@ from ner.report.terminal import f1_with_interval
 from ner.runs.folder import Results, RunFolder
 from ner.runs.run import Run
 from ner.runs.splits import Splits
-from ner.scoring.calibration import Calibration
+from ner.scoring.calibration import LEAST_SLOPE, Calibration, Judged, fit_calibration
+from ner.scoring.scores import strict_scores
 from ner.tagging import train as plain
 from ner.tagging.checkpoint import save_tagger
+from ner.tagging.evaluate import run_tagger
 from ner.training.log import StageStart
 from ner.training.settings import resolve
 from ner.training.state import Progress
+
+FEWEST_TO_CALIBRATE = 10  # predicted entities. Even so few do far better than none, since raw scores are far too high.
+# The second half makes a tagger surer, and hardly more precise. Measured on the dev sets of three genres.
+GROWTH_OF_LOG_ODDS = 1.35
+
+
+def calibrate(judged: Sequence[Judged]) -> Calibration:
+    """Returns the final tagger's calibration, from the predictions of the one halfway."""
+    if len(judged) < FEWEST_TO_CALIBRATE:
+        return Calibration()
+    halfway = fit_calibration(judged)
+    return replace(halfway, slope=max(halfway.slope / GROWTH_OF_LOG_ODDS, LEAST_SLOPE))
 
 
 def train(run: Run, splits: Splits) -> Results:
@@ -38,9 +53,10 @@ def train(run: Run, splits: Splits) -> Results:
         progress = run.fit_stage(
             tagger.model, plain.batches_of(run, tagger, kept), first_half, None, lambda _: None, folder
         )
-        scores = plain.validate(run, tagger, [plain.as_corpus(held)], train=[]).report
+        evaluation = run_tagger(tagger, plain.as_corpus(held), run.world)
+        scores = strict_scores(evaluation.passages)
         note(f"trial: F1 {f1_with_interval(scores)} on the sentences that were kept back")
-        run.memorise(trial=scores, calibration=asdict(tagger.calibration), first_half=asdict(progress))
+        run.memorise(trial=scores, calibration=asdict(calibrate(evaluation.judged)), first_half=asdict(progress))
 
     memo = run.record["memo"]
     tagger.calibration = Calibration(**memo["calibration"])

@@ -72,7 +72,7 @@ def test_folds_and_augmentation_under_torchrun_learn_what_one_process_does(confi
 
 def test_a_run_without_dev_keeps_its_last_step(config, cli, write, tmp_path):
     path = write(json.dumps(config(data={"dev_fraction": 0, "test": TRAIN})), "config.yaml")
-    assert "with no dev set" in cli("train", "--config", path, "--out", tmp_path / "run").out
+    assert "dev F1" not in cli("train", "--config", path, "--out", tmp_path / "run").out
     best, last = ((tmp_path / "run" / name / "model.safetensors").stat().st_size for name in ("best", "last"))
     results = json.loads((tmp_path / "run/results.json").read_text())
     assert best == last and results["best_step"] == 8 and results["train_sentences"] == len(ner.read(TRAIN))

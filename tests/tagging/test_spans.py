@@ -169,7 +169,8 @@ def test_too_wide_gold_is_counted_and_a_long_text_is_tagged_to_its_end(nested, c
 def test_inspect_and_train_suggest_the_span_head(checkpoint, data, cli, tmp_path):
     assert "75 entities lie inside others; to learn them" in cli("inspect", data).out
     flags = ["--set", f"encoder.name={checkpoint()}", f"data.train={data}", "train.steps=1"]
-    assert "use tagging.head: spans" in cli("train", "--out", tmp_path / "flat", *flags).err
+    assert "use tagging.head: spans" in cli("train", "--out", tmp_path / "flat", *flags, "tagging.head=softmax").err
+    assert "chose tagging.head=spans" in cli("train", "--out", tmp_path / "chosen", *flags).err
     printed = cli("train", "--out", tmp_path / "spans", *flags, "tagging={head: spans, context: 40}").err
     assert "the head at 0.002" in printed and "spans: nested, and up to 4 words wide" in printed
 
