@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ner.config.loading import ConfigSource, changed_sections, load_config
+from ner.config.loading import ConfigSource, changed_sections, load_config, refuse_keys
 from ner.config.paths import sources_of
 from ner.config.sections import Config
 from ner.data.formats import check_format_option
@@ -62,6 +62,8 @@ def _check_for_task(config: Config) -> Config:
         raise UserError(f"{section} is for task: {owners}, and this task is {config.task}")
     for source in sources_of(config):
         check_format_option(source)
+    if config.task != "tagging" or changed_sections(config) - {"tagging", "augment"}:
+        refuse_keys(config, ["data.trial"], "anything but plain tagging")
     return recipe_for(config).check_config(config)
 
 

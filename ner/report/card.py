@@ -82,7 +82,7 @@ def _recipe(results: Mapping[str, Any]) -> dict[str, Any]:
     recipe: dict[str, Any] = {}
     for key, value in schema.flatten(results["config"]).items():
         section, _, name = key.partition(".")
-        if value == defaults.get(key) or section == "tracking":
+        if value == defaults.get(key) or section in ("tracking", "chosen"):
             continue
         if key in MODEL_KEYS:
             is_on_the_hub = results["encoder_revision"] if key == "encoder.name" else not Path(value).exists()
@@ -92,6 +92,8 @@ def _recipe(results: Mapping[str, Any]) -> dict[str, Any]:
             recipe.setdefault(section, {})[name] = value
         else:
             recipe[section] = value
+    if results["config"].get("chosen"):  # all that was chosen is listed, and nothing else should be
+        recipe.setdefault("train", {})["auto"] = False
     return recipe
 
 

@@ -16,7 +16,8 @@ from ner.text.span_limits import MUCH_OVERLAP, count_overlapping
 FEW_SENTENCES = 1_000  # with fewer, a dev set would cost training data and still be too small to choose by
 MANY_SENTENCES = 5_000
 MOST_WORDS_FOR_A_CPU = 400_000  # one epoch of a base encoder then takes over half an hour on two cores
-FEWEST_SENTENCES_SEEN = 1_920
+FEWEST_SEEN = 1_920  # sentences over a whole run, repeats included
+ONE_EPOCH = 115**2  # sentences that need only one epoch. A quarter as many need two.
 KEYS_OF_HOLDING_OUT = (
     *("data.trial", "data.dev_fraction", "data.folds", "data.train_fraction"),
     *("train.patience", "train.score_train"),  # these need a dev set
@@ -82,46 +83,51 @@ def choose(facts: Facts, config: Config) -> Iterator[Choice]:
     given = config.given or frozenset()
     is_few = facts.sentences < FEW_SENTENCES
     is_many = facts.sentences >= MANY_SENTENCES
+    has_own_length = not given.isdisjoint(["train.steps", "train.epochs"])
 
     # The encoder.
     if "encoder.name" not in given:
         is_small = facts.on_cpu and facts.words > MOST_WORDS_FOR_A_CPU
         yield choose_encoder(facts, is_small)
         if facts.on_cpu and is_many and not is_small and "encoder.layers" not in given:
-            yield Choice({"encoder.freeze_layers": 4}, "it saves a quarter of a CPU's time")
+            yield Choice({"encoder.freeze_layers": 4}, "a CPU then needs less time")
+    if facts.has_capitals and ("encoder.name" not in given or config.encoder.add_case or not has_own_length):
+        yield Choice({"augment.case": 0.1}, "new text may come without capitals")
+
+    # The head, and what it reads. With context, a batch and a step mean something else than the user may have meant.
+    is_nested = facts.is_nested and given.isdisjoint(["tagging.head", "tagging.subwords", "tagging.decoding"])
+    if is_nested:
+        yield Choice({"tagging.head": "spans", "train.head_lr": 2e-3}, "entities lie inside each other")
+    context = config.tagging.context
+    if is_many and facts.has_documents and given.isdisjoint(["tagging.context", "train.batch_size", "train.steps"]):
+        context = 256
+        yield Choice({"tagging.context": context}, "the sentences come in documents")
+    if context:
+        yield Choice({"augment.lone": 0.5}, "new text may come as lone sentences")
+
+    # The length. More data is seen fewer times, down to once on a CPU.
+    amount = f"there are {facts.sentences:,} sentences, on a {'CPU' if facts.on_cpu else 'GPU'}"
+    batch_size = config.train.batch_size
+    if given.isdisjoint(["train.batch_size", "train.steps"]):
+        batch_size = max(512 // context, 1) if context else 4 if is_few else 16 if is_many else 8
+        yield Choice({"train.batch_size": batch_size}, amount)
+    if config.data.trial:
+        yield Choice({"data.dev_fraction": 0.0}, "a trial takes the place of a dev set")
+    if has_own_length:
+        return  # the rest suits only the length that is chosen here
+    epochs = max(FEWEST_SEEN / facts.sentences, math.sqrt(ONE_EPOCH / facts.sentences), 1 if facts.on_cpu else 3)
+    steps = math.ceil(round(epochs * facts.sentences) / batch_size)
+    by_steps = {"train.steps": steps, "train.eval_every": math.ceil(steps / 2)}
+    yield Choice({"train.epochs": round(epochs, 1)} if context else by_steps, amount)
     if is_few or facts.on_cpu:
         yield Choice({"encoder.freeze_embeddings": True}, "words that training never shows keep their meaning")
 
-    # The head, and what it reads.
-    if facts.is_nested and given.isdisjoint(["tagging.head", "tagging.subwords", "tagging.decoding"]):
-        yield Choice({"tagging.head": "spans", "train.head_lr": 2e-3}, "entities lie inside each other")
-    context = config.tagging.context if "tagging.context" in given else 256 * (is_many and facts.has_documents)
-    if context:
-        yield Choice({"tagging.context": context}, "the sentences come in documents")
-        yield Choice({"augment.lone": 0.5}, "new text may come as lone sentences")
-    if facts.has_capitals:
-        yield Choice({"augment.case": 0.1}, "new text may come without capitals")
-
-    # The budget. More data is seen fewer times, down to once on a CPU.
-    batch_size = max(512 // context, 1) if context else 4 if is_few else 16 if is_many else 8
-    batch_size = config.train.batch_size if "train.batch_size" in given else batch_size
-    seen = max(FEWEST_SENTENCES_SEEN, 115 * math.sqrt(facts.sentences), facts.sentences * (1 if facts.on_cpu else 3))
-    budget: dict[str, Any] = {"train.batch_size": batch_size}
-    if given.isdisjoint(["train.steps", "train.epochs"]):
-        steps = math.ceil(seen / batch_size)
-        by_steps = {"train.steps": steps, "train.eval_every": math.ceil(steps / 2)}
-        budget |= {"train.epochs": round(seen / facts.sentences, 1)} if context else by_steps
-    yield Choice(budget, f"there are {facts.sentences:,} sentences, on a {'CPU' if facts.on_cpu else 'GPU'}")
-
     # Few labels.
-    if is_few and config.tagging.head == "softmax":
-        yield Choice({"train.head_lr": 2e-3}, "a new head has few steps to learn in")
-    if is_few and "train.steps" in budget and config.tagging.head == "softmax" and not facts.is_nested:
-        yield Choice({"tagging.threshold": 0.7}, "after so many epochs, an entity with a lower score is seldom right")
     if is_few:
         yield Choice({"augment.mentions": 0.3}, "so few sentences are soon learnt by heart")
-    if config.data.trial:
-        yield Choice({"data.dev_fraction": 0.0}, "a trial takes the place of a dev set")
+    if is_few and config.tagging.head == "softmax" and not is_nested:
+        yield Choice({"train.head_lr": 2e-3}, "a new head has few steps to learn in")
+        yield Choice({"tagging.threshold": 0.7}, "after so many epochs, an entity with a lower score is seldom right")
     if is_few and not facts.has_dev and given.isdisjoint(KEYS_OF_HOLDING_OUT):
         yield Choice({"data.dev_fraction": 0.0, "data.trial": 0.33}, "no sentence can be spared for a dev set")
 

@@ -73,6 +73,8 @@ def load_data(config: Config) -> Splits:
     splits = read_splits(config.data)
     if config.given is not None and splits.train:
         splits.config = config = with_choices(config, splits)
+    if not config.tagging.context:
+        refuse_keys(config, ["augment.lone"], "tagging.context: 0")
     return divide(splits, config.data)
 
 

@@ -90,6 +90,9 @@ def test_a_curve_with_other_folds_never_gets_the_old_results(checkpoint, cli, tm
         (["train.steps=1"], "train.epochs=1,2"),
         (["train.steps=1"], "data.dev_fraction=0.2,0.3"),
         (["train.steps=1"], "data.seed=1,2"),
+        (["train.steps=1"], "data.trial=0.2,0.3"),
+        (["task=relations"], "data.trial=0.2,0.3"),
+        (["train.steps=1"], "augment.lone=0.2,0.5"),
     ],
 )
 def test_a_sweep_over_a_key_that_does_nothing_is_refused(settings, axis, checkpoint, cli, tmp_path):

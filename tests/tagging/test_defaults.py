@@ -11,9 +11,11 @@ import ner
 from ner import tasks
 from ner.data.corpora import SAMPLE
 from ner.runs.splits import Splits
+from ner.scoring.calibration import Calibration, Judged, fit_calibration
 from ner.tagging import defaults
 from ner.tagging.defaults import Facts, choose, measure
 from ner.tagging.tagger import Tagger
+from ner.tagging.trial import calibrate
 from ner.text.document import Document, Sentence, Span
 
 FEW = Facts(200, 6000, True, False, True, False, False, False, True)
@@ -60,12 +62,35 @@ def test_nested_gold_gets_the_span_head():
 @pytest.mark.parametrize("given", [{"data.folds": 3}, {"data.dev_fraction": 0.2}, {"train.patience": 2}])
 def test_no_choice_works_against_a_setting_that_is_given(given):
     assert "data.trial" not in chosen(FEW, given)
-    assert "train.steps" not in chosen(FEW, {"train.epochs": 2})
+
+
+def test_a_users_own_encoder_and_steps_get_no_recipe_that_was_made_for_others():
+    assert chosen(FEW, {"encoder.name": "mine", "train.steps": 50}) == {}
+    assert "tagging.context" not in chosen(CONLL, {"train.batch_size": 32})
+    assert chosen(CONLL, {"encoder.name": "mine", "train.steps": 50, "tagging.context": 64}) == {"augment.lone": 0.5}
+
+
+def test_a_trial_calibrates_the_final_tagger_as_a_surer_one():
+    judged = [Judged(0.99, True), Judged(0.99, False), Judged(0.999, True), Judged(0.8, False)] * 5
+    assert calibrate(judged)(0.99) < fit_calibration(judged)(0.99) < 0.99
+    assert calibrate(judged[:9]) == Calibration()
+
+
+def test_stages_go_on_from_a_run_that_had_a_trial(command, cli, write, tmp_path):
+    cli(*command, "--out", tmp_path / "first")
+    new = write("".join(f"left O\n{number} B-YEAR\n\n" for number in range(30)))
+    settings = [f"continual.after={tmp_path / 'first'}", "train.steps=2", "continual.fisher_examples=0"]
+    results = json.loads(cli("train", new, "--set", *settings, "--out", tmp_path / "second", "--json").out)
+    assert results["test"]["dev"]["micro"]["gold"] == 0  # it was trained on all of its sentences
+    assert {"PER", "YEAR"} <= set(ner.load(tmp_path / "second").types)
 
 
 @pytest.fixture
-def command(checkpoint, tmp_path):
-    settings = [f"encoder.name={checkpoint()}", "train.steps=8", "train.log_every=1", "train.device=cpu"]
+def command(checkpoint, monkeypatch):
+    """Trains on 35 sentences with the chosen settings, which come to nine steps."""
+    monkeypatch.setattr(defaults, "FEWEST_SEEN", 1)
+    monkeypatch.setattr(defaults, "ONE_EPOCH", 1)
+    settings = [f"encoder.name={checkpoint()}", "train.log_every=1", "train.device=cpu"]
     return ["train", SAMPLE / "dev.txt", "--resume", "--set", *settings]
 
 
@@ -78,7 +103,7 @@ def test_each_choice_is_printed_and_recorded_and_a_given_setting_wins(command, c
     assert said.out.splitlines()[-1].startswith("trial F1")
 
 
-@pytest.mark.parametrize("step", [1, 3, 6])
+@pytest.mark.parametrize("step", [1, 4, 6])
 def test_a_resumed_run_keeps_its_choices_and_ends_with_the_same_bits(step, command, cli, tmp_path, monkeypatch):
     whole = json.loads(cli(*command, "--out", tmp_path / "whole", "--json").out)
     at_step(monkeypatch, step, lambda: signal.raise_signal(signal.SIGTERM))
@@ -86,7 +111,7 @@ def test_a_resumed_run_keeps_its_choices_and_ends_with_the_same_bits(step, comma
     monkeypatch.setattr(defaults, "FEW_SENTENCES", 0)
     broken = json.loads(cli(*command, "--out", tmp_path / "broken", "--json").out)
 
-    assert [broken[key] for key in ("config", "trial", "steps")] == [whole["config"], whole["trial"], 8]
+    assert [broken[key] for key in ("config", "trial", "steps")] == [whole["config"], whole["trial"], 9]
     assert losses(tmp_path / "broken") == losses(tmp_path / "whole")
     for name in ("best/model.safetensors", "best/ner.json"):
         assert (tmp_path / "broken" / name).read_bytes() == (tmp_path / "whole" / name).read_bytes()

@@ -72,7 +72,9 @@ def check_config(config: Config) -> Config:
         )
     if config.teacher != TeacherConfig():
         raise UserError("teacher does not work with continual, whose teacher is the stage before; see continual.distil")
-    refuse_keys(config, ("data.folds", "data.train_fraction", "augment.mentions", "augment.case"), "continual")
+    refuse_keys(
+        config, ("data.folds", "data.train_fraction", "augment.mentions", "augment.case", "augment.lone"), "continual"
+    )
     require_dev(config, "continual")
     return config  # the head may be that of an earlier run, so each stage checks its settings
 

@@ -37,7 +37,7 @@ FORMAT = 2  # of the teacher's output in last/teacher/
 
 def check_config(config: Config) -> Config:
     config = check_either_teacher(config)
-    refuse_keys(config, ("augment.mentions", "augment.case", "teacher.coverage"), "teacher.ckpt")
+    refuse_keys(config, ("augment.mentions", "augment.case", "augment.lone", "teacher.coverage"), "teacher.ckpt")
     check_can_be_taught(config.tagging.head, "use softmax or spans")
     return config
 
