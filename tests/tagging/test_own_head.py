@@ -105,6 +105,8 @@ def test_a_term_list_is_learnt_with_the_heads_own_loss(checkpoint, write, tmp_pa
 
 def test_lora_saves_a_merged_checkpoint(checkpoint, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("ner.training.settings.FEWEST_DEFAULT_STEPS", 1)
+    monkeypatch.setattr("ner.training.settings.DEFAULT_EPOCHS", 1)
     monkeypatch.setattr(sys, "argv", ["lora.py", str(checkpoint())])
     runpy.run_path(str(ROOT / "examples/lora.py"))
 
