@@ -6,10 +6,12 @@ from pathlib import Path
 
 import pytest
 import torch
+import yaml
 from helpers import TINY_TRAINING, make_checkpoint
 
 import ner
 from ner.cli import main
+from ner.data.corpora import SAMPLE
 from ner.encoder.files import CheckpointFiles
 from ner.messages import UserError
 
@@ -120,3 +122,44 @@ def write(tmp_path):
         return path
 
     return to_file
+
+
+@pytest.fixture
+def config_file(checkpoint, tmp_path):
+    """Writes a config for a tiny run, with changes to any of its sections."""
+
+    def make(**changes):
+        sets = {role: {"path": "sample", "sample": size} for role, size in (("train", 25), ("dev", 7), ("test", 5))}
+        values = {"encoder": {"name": str(checkpoint())}, "data": sets, "train": TINY_TRAINING}
+        values |= {section: values.get(section, {}) | change for section, change in changes.items()}
+        (tmp_path / "config.yml").write_text(yaml.safe_dump(values))
+        return tmp_path / "config.yml"
+
+    return make
+
+
+@pytest.fixture
+def one_file_config(checkpoint):
+    """Makes a config that trains on one file, with changes to any of its sections."""
+
+    def make(encoder=None, **sections):
+        base = {
+            "encoder": {"name": str(encoder or checkpoint())},
+            "train": TINY_TRAINING,
+            "data": {"train": str(SAMPLE / "train.txt")},
+        }
+        return base | {key: base.get(key, {}) | value for key, value in sections.items()}
+
+    return make
+
+
+@pytest.fixture
+def two_step_config(checkpoint):
+    """Makes a config for two steps on a few sentences, with changes to its data."""
+
+    def make(**data):
+        sets = {role: {"path": "sample", "sample": 8} for role in ("train", "dev", "test")}
+        train = TINY_TRAINING | {"steps": 2}
+        return {"encoder": {"name": str(checkpoint())}, "data": sets | data, "train": train}
+
+    return make

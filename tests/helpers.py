@@ -159,3 +159,12 @@ def mentions_of(documents):
         else:
             found += [(" ".join(s.words[a:b]), label) for s in document.sentences for a, b, label in s.spans]
     return found
+
+
+def curve(run, key="train_loss"):
+    return [(each["step"], each[key]) for each in json_lines((run / "metrics.jsonl").read_text()) if key in each]
+
+
+def zero_the_second_half(path):
+    content = path.read_bytes()
+    path.write_bytes(content[: len(content) // 2].ljust(len(content), b"\0"))

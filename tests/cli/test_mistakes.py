@@ -5,7 +5,7 @@ import shutil
 
 import pandas
 import pytest
-from helpers import TINY_TRAINING
+from helpers import zero_the_second_half
 
 import ner
 from ner import schema
@@ -15,30 +15,15 @@ from ner.data.formats import READERS
 from ner.tasks import read_config
 
 
-@pytest.fixture
-def config(checkpoint):
-    def make(**data):
-        sets = {role: {"path": "sample", "sample": 8} for role in ("train", "dev", "test")}
-        train = TINY_TRAINING | {"steps": 2}
-        return {"encoder": {"name": str(checkpoint())}, "data": sets | data, "train": train}
-
-    return make
-
-
-def zero_the_second_half(path):
-    content = path.read_bytes()
-    path.write_bytes(content[: len(content) // 2].ljust(len(content), b"\0"))
-
-
-def test_weights_and_states_with_zeroed_bytes_are_refused(config, tmp_path):
-    ner.train(config(), tmp_path)
+def test_weights_and_states_with_zeroed_bytes_are_refused(two_step_config, tmp_path):
+    ner.train(two_step_config(), tmp_path)
     zero_the_second_half(tmp_path / "best/model.safetensors")
     with pytest.raises(ValueError, match="model.safetensors is damaged.*checksum"):
         ner.load(tmp_path)
     (tmp_path / "results.json").unlink()
     zero_the_second_half(tmp_path / "last/state.safetensors")
     with pytest.raises(ValueError, match="state.safetensors is damaged.*checksum"):
-        ner.train(config(), tmp_path, resume=True)
+        ner.train(two_step_config(), tmp_path, resume=True)
 
 
 def test_arguments_of_a_wrong_type_are_refused_with_their_place(linked, tmp_path):
@@ -73,8 +58,8 @@ def test_an_extreme_number_is_refused_by_every_key(value):
             read_config(None, {key: value})
 
 
-def test_a_sliver_of_an_epoch_is_one_step(config, tmp_path):
-    assert ner.train(config() | {"train": {"epochs": 1e-9}}, tmp_path)["steps"] == 1
+def test_a_sliver_of_an_epoch_is_one_step(two_step_config, tmp_path):
+    assert ner.train(two_step_config() | {"train": {"epochs": 1e-9}}, tmp_path)["steps"] == 1
 
 
 def test_messages_keep_text_as_text(checkpoint, cli, write, tmp_path):

@@ -15,16 +15,6 @@ from ner import storage
 from ner.data.corpora import SAMPLE
 
 
-@pytest.fixture
-def config(checkpoint):
-    def make(**data):
-        sets = {role: {"path": "sample", "sample": 8} for role in ("train", "dev", "test")}
-        train = TINY_TRAINING | {"steps": 2}
-        return {"encoder": {"name": str(checkpoint())}, "data": sets | data, "train": train}
-
-    return make
-
-
 def test_no_command_writes_over_its_input(trained, linked, cli, write, tmp_path):
     note = write("Ada left Oslo.", "notes/a.txt")
     corpus = shutil.copytree(SAMPLE, tmp_path / "corpus")
@@ -89,10 +79,10 @@ def test_saving_an_encoder_ruins_no_other_model(trained, checkpoint, tmp_path):
         encoder.save(tmp_path / "encoder")
 
 
-def test_no_command_writes_over_a_run_or_its_data(config, linked, cli, write, tmp_path):
+def test_no_command_writes_over_a_run_or_its_data(two_step_config, linked, cli, write, tmp_path):
     run, note = tmp_path / "run", write("Ada left Oslo.")
     gold = write("Ada B-PER\nleft O\n", "gold.txt")
-    ner.train(config(test=str(gold)), run)
+    ner.train(two_step_config(test=str(gold)), run)
     own = ["run.json", "results.json", "last/model.safetensors", "last/state.safetensors", "predictions/gold.jsonl"]
     refused = [(["predict", "--ckpt", run], target) for target in (gold, *(run / name for name in own))]
     for command, target in [*refused, (["graph", "--ckpt", linked], run / "run.json")]:

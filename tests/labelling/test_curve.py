@@ -2,8 +2,7 @@
 
 import json
 
-import pytest
-from helpers import TINY_TRAINING, json_lines
+from helpers import json_lines
 
 import ner
 from ner.data.corpora import SAMPLE
@@ -11,17 +10,8 @@ from ner.data.corpora import SAMPLE
 TRAIN = str(SAMPLE / "train.txt")
 
 
-@pytest.fixture
-def config(checkpoint):
-    def make(encoder=None, **sections):
-        base = {"encoder": {"name": str(encoder or checkpoint())}, "train": TINY_TRAINING, "data": {"train": TRAIN}}
-        return base | {key: base.get(key, {}) | value for key, value in sections.items()}
-
-    return make
-
-
-def test_the_curve_scores_growing_shares_on_the_same_data(config, cli, write, tmp_path):
-    path = write(json.dumps(config(data={"folds": 2})), "config.yaml")
+def test_the_curve_scores_growing_shares_on_the_same_data(one_file_config, cli, write, tmp_path):
+    path = write(json.dumps(one_file_config(data={"folds": 2})), "config.yaml")
     command = ["curve", "--config", path, "--out", tmp_path / "curve", "--shares", "1", "0.25"]
     small, full = json_lines(cli(*command, "--json").out)
     assert (small["sentences"], full["sentences"]) == (round(len(ner.read(TRAIN)) / 4), len(ner.read(TRAIN)))

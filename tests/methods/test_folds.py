@@ -5,7 +5,7 @@ import random
 import signal
 
 import pytest
-from helpers import ROOT, TINY_TRAINING, at_step, losses, torchrun, words_of
+from helpers import ROOT, at_step, losses, torchrun, words_of
 
 import ner
 from ner.data.corpora import SAMPLE
@@ -13,15 +13,6 @@ from ner.data.holdout import GROUP, into_folds, share_of
 from ner.text.document import Document, Sentence
 
 TRAIN = str(SAMPLE / "train.txt")
-
-
-@pytest.fixture
-def config(checkpoint):
-    def make(encoder=None, **sections):
-        base = {"encoder": {"name": str(encoder or checkpoint())}, "train": TINY_TRAINING, "data": {"train": TRAIN}}
-        return base | {key: base.get(key, {}) | value for key, value in sections.items()}
-
-    return make
 
 
 def test_folds_hold_each_document_once_and_keep_repeats_and_groups_together():
@@ -42,8 +33,8 @@ def test_folds_hold_each_document_once_and_keep_repeats_and_groups_together():
         into_folds([Document([Sentence(["a"])])] * 30, 2, 0)
 
 
-def test_folds_pool_one_score_calibrate_and_resume(config, trained, cli, tmp_path, monkeypatch):
-    settings = config(trained, data={"folds": 3}, train={"lr": 1e-4})
+def test_folds_pool_one_score_calibrate_and_resume(one_file_config, trained, cli, tmp_path, monkeypatch):
+    settings = one_file_config(trained, data={"folds": 3}, train={"lr": 1e-4})
     whole = ner.train(settings, tmp_path / "whole")
     gold = ner.read(TRAIN)
     pooled = whole["out_of_fold"]["micro"]
@@ -59,19 +50,22 @@ def test_folds_pool_one_score_calibrate_and_resume(config, trained, cli, tmp_pat
             ner.train(settings, tmp_path / folder)
     assert ner.train(settings, tmp_path / "resumed", resume=True)["out_of_fold"] == whole["out_of_fold"]
     assert losses(tmp_path / "resumed") == losses(tmp_path / "whole")
-    assert ner.train(config(data={"folds": 2}), tmp_path / "replaced", overwrite=True)["out_of_fold"]["folds"] == 2
+    assert (
+        ner.train(one_file_config(data={"folds": 2}), tmp_path / "replaced", overwrite=True)["out_of_fold"]["folds"]
+        == 2
+    )
 
 
-def test_folds_and_augmentation_under_torchrun_learn_what_one_process_does(config, write, tmp_path):
-    settings = config(data={"folds": 2}, augment={"mentions": 0.5, "case": 0.5}, train={"steps": 3})
+def test_folds_and_augmentation_under_torchrun_learn_what_one_process_does(one_file_config, write, tmp_path):
+    settings = one_file_config(data={"folds": 2}, augment={"mentions": 0.5, "case": 0.5}, train={"steps": 3})
     settings["encoder"]["dropout"] = 0
     ner.train(settings, tmp_path / "one")
     torchrun(write(json.dumps(settings), "config.yaml"), tmp_path / "two")
     assert losses(tmp_path / "two") == pytest.approx(losses(tmp_path / "one"), rel=1e-4)
 
 
-def test_a_run_without_dev_keeps_its_last_step(config, cli, write, tmp_path):
-    path = write(json.dumps(config(data={"dev_fraction": 0, "test": TRAIN})), "config.yaml")
+def test_a_run_without_dev_keeps_its_last_step(one_file_config, cli, write, tmp_path):
+    path = write(json.dumps(one_file_config(data={"dev_fraction": 0, "test": TRAIN})), "config.yaml")
     assert "dev F1" not in cli("train", "--config", path, "--out", tmp_path / "run").out
     best, last = ((tmp_path / "run" / name / "model.safetensors").stat().st_size for name in ("best", "last"))
     results = json.loads((tmp_path / "run/results.json").read_text())

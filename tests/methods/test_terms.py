@@ -4,7 +4,7 @@ import math
 
 import pytest
 import torch
-from helpers import LABELS, TINY_TRAINING, started
+from helpers import LABELS, started
 
 import ner
 from ner.data.corpora import SAMPLE
@@ -14,15 +14,6 @@ from ner.methods.teacher.terms import TermModel
 from ner.text.document import Document, Sentence, Span
 
 TRAIN = str(SAMPLE / "train.txt")
-
-
-@pytest.fixture
-def config(checkpoint):
-    def make(encoder=None, **sections):
-        base = {"encoder": {"name": str(encoder or checkpoint())}, "train": TINY_TRAINING, "data": {"train": TRAIN}}
-        return base | {key: base.get(key, {}) | value for key, value in sections.items()}
-
-    return make
 
 
 def terms_in(path):
@@ -93,18 +84,18 @@ def test_an_unmatched_word_is_not_trusted_to_be_outside(checkpoint):
     assert count == 4 and float(loss) == pytest.approx(-math.log(matched * first[0] * second[1]), rel=1e-4)
 
 
-def test_a_tagger_learns_from_terms_alone_or_beside_gold(config, write, tmp_path):
+def test_a_tagger_learns_from_terms_alone_or_beside_gold(one_file_config, write, tmp_path):
     gold = ner.read(TRAIN)
     rows = [(" ".join(s.words[a:b]), label) for d in gold for s in d.sentences for a, b, label in s.spans]
     terms = write("".join(f"{name}\t{label}\n" for name, label in rows if label == "PER"), "terms.tsv")
     teacher = {"terms": str(terms), "unlabelled": TRAIN}
-    alone = config(teacher=teacher, train={"steps": 350, "batch_size": 16}) | {"data": {"test": "sample"}}
+    alone = one_file_config(teacher=teacher, train={"steps": 350, "batch_size": 16}) | {"data": {"test": "sample"}}
     alone["encoder"]["dropout"] = 0
     results = ner.train(alone, tmp_path / "alone")
     assert results["dev"] is None and results["matching"]["sample"]["micro"]["gold"] > 0
     assert ner.evaluate(tmp_path / "alone", TRAIN, types=["PER"])["micro"]["f1"] > 0.6
 
-    mixed = config(teacher=teacher, data={"train": {"path": "sample:dev", "types": ["LOC"]}})
+    mixed = one_file_config(teacher=teacher, data={"train": {"path": "sample:dev", "types": ["LOC"]}})
     ner.train(mixed, tmp_path / "mixed")
     assert ner.load(tmp_path / "mixed").types == ["LOC", "PER"]
     terms.write_text(f"{rows[0][0]}\tPER\n")

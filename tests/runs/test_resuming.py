@@ -11,8 +11,7 @@ from functools import partial
 
 import pytest
 import torch
-import yaml
-from helpers import TINY_TRAINING, at_step, json_lines
+from helpers import at_step, curve
 from safetensors.torch import load_file, save_file
 
 import ner
@@ -21,26 +20,8 @@ from ner.messages import UserError
 from ner.runs.folder import RunFolder
 
 
-@pytest.fixture
-def config(checkpoint, tmp_path):
-    """Writes a config for a tiny run, with changes to any of its sections."""
-
-    def make(**changes):
-        sets = {role: {"path": "sample", "sample": size} for role, size in (("train", 25), ("dev", 7), ("test", 5))}
-        values = {"encoder": {"name": str(checkpoint())}, "data": sets, "train": TINY_TRAINING}
-        values |= {section: values.get(section, {}) | change for section, change in changes.items()}
-        (tmp_path / "config.yml").write_text(yaml.safe_dump(values))
-        return tmp_path / "config.yml"
-
-    return make
-
-
 def weights(run, which="last"):
     return load_file(run / which / "model.safetensors")
-
-
-def curve(run, key="train_loss"):
-    return [(each["step"], each[key]) for each in json_lines((run / "metrics.jsonl").read_text()) if key in each]
 
 
 def assert_same_run(first, second):
@@ -51,8 +32,8 @@ def assert_same_run(first, second):
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGUSR1, signal.SIGINT])
 @pytest.mark.parametrize("step", [3, 7])
-def test_a_signal_saves_and_resuming_gives_the_same_bits(config, cli, tmp_path, monkeypatch, number, step):
-    command = ["train", "--config", config(encoder={"freeze_embeddings": step == 3}), "--resume", "--out"]
+def test_a_signal_saves_and_resuming_gives_the_same_bits(config_file, cli, tmp_path, monkeypatch, number, step):
+    command = ["train", "--config", config_file(encoder={"freeze_embeddings": step == 3}), "--resume", "--out"]
     cli(*command, tmp_path / "whole")
     at_step(monkeypatch, step, lambda: signal.raise_signal(number))
     assert f"stopped at step {step + 1}" in cli(*command, tmp_path / "broken", status=128 + number).err
@@ -60,8 +41,14 @@ def test_a_signal_saves_and_resuming_gives_the_same_bits(config, cli, tmp_path, 
     assert_same_run(tmp_path / "whole", tmp_path / "broken")
 
 
-def test_kill_9_leaves_a_run_that_resumes(config, cli, tmp_path):
-    command = ["train", "--config", config(train={"steps": 60, "save_every": 1, "eval_every": 20}), "--resume", "--out"]
+def test_kill_9_leaves_a_run_that_resumes(config_file, cli, tmp_path):
+    command = [
+        "train",
+        "--config",
+        config_file(train={"steps": 60, "save_every": 1, "eval_every": 20}),
+        "--resume",
+        "--out",
+    ]
     process = subprocess.Popen([sys.executable, "-m", "ner", *command, tmp_path / "broken"], stderr=subprocess.DEVNULL)
     while not (tmp_path / "broken/last/state.safetensors").exists() and process.poll() is None:
         time.sleep(0.005)
@@ -73,8 +60,8 @@ def test_kill_9_leaves_a_run_that_resumes(config, cli, tmp_path):
     assert not list(tmp_path.rglob("*.partial"))
 
 
-def test_a_full_disk_at_any_write_leaves_a_run_that_resumes(config, cli, tmp_path, monkeypatch):
-    command = ["train", "--config", config(train={"steps": 2, "eval_every": 1}), "--resume", "--out"]
+def test_a_full_disk_at_any_write_leaves_a_run_that_resumes(config_file, cli, tmp_path, monkeypatch):
+    command = ["train", "--config", config_file(train={"steps": 2, "eval_every": 1}), "--resume", "--out"]
     writes, failing = [], [0]
 
     def fsync(descriptor):
@@ -93,9 +80,9 @@ def test_a_full_disk_at_any_write_leaves_a_run_that_resumes(config, cli, tmp_pat
         assert_same_run(tmp_path / "whole", run)
 
 
-def test_a_run_is_never_overwritten_unasked(config, cli, tmp_path, write):
+def test_a_run_is_never_overwritten_unasked(config_file, cli, tmp_path, write):
     run = tmp_path / "run"
-    command = ["train", "--config", config(), "--out", run]
+    command = ["train", "--config", config_file(), "--out", run]
     first = cli(*command).out
     notes, written = write("mine", "run/notes.txt"), (run / "results.json").stat().st_mtime_ns
     assert "already holds a run" in cli(*command, status=2).err
@@ -112,14 +99,14 @@ def test_a_run_is_never_overwritten_unasked(config, cli, tmp_path, write):
     assert "not a run folder" in cli(*command, "--out", tmp_path / "other", "--overwrite", status=2).err
 
 
-def test_two_processes_cannot_train_in_one_folder(config, tmp_path):
+def test_two_processes_cannot_train_in_one_folder(config_file, tmp_path):
     with RunFolder(tmp_path / "run").lock(), pytest.raises(UserError, match="another process"):
-        ner.train(config(), tmp_path / "run", resume=True)
+        ner.train(config_file(), tmp_path / "run", resume=True)
 
 
-def test_resuming_refuses_changed_frozen_weights(checkpoint, config, cli, tmp_path, monkeypatch):
+def test_resuming_refuses_changed_frozen_weights(checkpoint, config_file, cli, tmp_path, monkeypatch):
     folder = shutil.copytree(checkpoint(), tmp_path / "encoder")
-    command = ["train", "--config", config(encoder={"name": str(folder), "freeze_embeddings": True}), "--resume"]
+    command = ["train", "--config", config_file(encoder={"name": str(folder), "freeze_embeddings": True}), "--resume"]
     at_step(monkeypatch, 1, lambda: signal.raise_signal(signal.SIGTERM))
     cli(*command, "--out", tmp_path / "run", status=143)
     save_file(
@@ -129,9 +116,9 @@ def test_resuming_refuses_changed_frozen_weights(checkpoint, config, cli, tmp_pa
 
 
 @pytest.mark.parametrize("optimizer", [partial(torch.optim.SGD, momentum=0.9), torch.optim.Adagrad, torch.optim.NAdam])
-def test_any_optimiser_resumes_with_all_that_it_holds(optimizer, config, cli, tmp_path, monkeypatch):
+def test_any_optimiser_resumes_with_all_that_it_holds(optimizer, config_file, cli, tmp_path, monkeypatch):
     monkeypatch.setattr(torch.optim, "AdamW", lambda groups, fused: optimizer(groups))
-    command = ["train", "--config", config(), "--resume", "--out"]
+    command = ["train", "--config", config_file(), "--resume", "--out"]
     cli(*command, tmp_path / "whole")
     at_step(monkeypatch, 3, lambda: signal.raise_signal(signal.SIGTERM))
     cli(*command, tmp_path / "broken", status=128 + signal.SIGTERM)

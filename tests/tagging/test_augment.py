@@ -1,8 +1,7 @@
 """Swapping mentions and changing case in training."""
 
 import numpy as np
-import pytest
-from helpers import LABELS, TINY_TRAINING, started
+from helpers import LABELS, started
 
 from ner.config.sections import AugmentConfig
 from ner.data.corpora import SAMPLE
@@ -10,15 +9,6 @@ from ner.tagging.augment import Augmenter
 from ner.text.document import Document, Sentence, Span
 
 TRAIN = str(SAMPLE / "train.txt")
-
-
-@pytest.fixture
-def config(checkpoint):
-    def make(encoder=None, **sections):
-        base = {"encoder": {"name": str(encoder or checkpoint())}, "train": TINY_TRAINING, "data": {"train": TRAIN}}
-        return base | {key: base.get(key, {}) | value for key, value in sections.items()}
-
-    return make
 
 
 def test_augmenting_moves_every_span_with_its_words(checkpoint):

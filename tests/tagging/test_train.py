@@ -6,31 +6,13 @@ from dataclasses import replace
 import pytest
 import torch
 import yaml
-from helpers import TINY_TRAINING, json_lines, read
+from helpers import curve, json_lines, read
 
 import ner
 from ner.cli import main
 from ner.data.corpora import SAMPLE
 from ner.tagging.evaluate import run_tagger
 from ner.training.distributed import World
-
-
-@pytest.fixture
-def config(checkpoint, tmp_path):
-    """Writes a config for a tiny run, with changes to any of its sections."""
-
-    def make(**changes):
-        sets = {role: {"path": "sample", "sample": size} for role, size in (("train", 25), ("dev", 7), ("test", 5))}
-        values = {"encoder": {"name": str(checkpoint())}, "data": sets, "train": TINY_TRAINING}
-        values |= {section: values.get(section, {}) | change for section, change in changes.items()}
-        (tmp_path / "config.yml").write_text(yaml.safe_dump(values))
-        return tmp_path / "config.yml"
-
-    return make
-
-
-def curve(run, key="train_loss"):
-    return [(each["step"], each[key]) for each in json_lines((run / "metrics.jsonl").read_text()) if key in each]
 
 
 def test_a_run_learns_and_leaves_its_record(trained):
@@ -76,45 +58,45 @@ def test_dev_loss_is_the_training_loss_also_on_partly_annotated_text(trained, su
     assert evaluation.passages == run_tagger(tagger, corpus, World()).passages
 
 
-def test_without_a_dev_set_some_of_train_is_held_out(config, cli, tmp_path):
+def test_without_a_dev_set_some_of_train_is_held_out(config_file, cli, tmp_path):
     data = {"train": str(SAMPLE / "test.txt"), "dev": None, "test": None, "test_fraction": 0.2}
-    said = cli("train", "--config", config(data=data), "--out", tmp_path / "run").err
+    said = cli("train", "--config", config_file(data=data), "--out", tmp_path / "run").err
     assert "test: held out 9 sentences" in said and "dev: held out 4 sentences" in said
     stored = json.loads((tmp_path / "run/results.json").read_text())["test"]["held-out"]
     assert json.loads(cli("evaluate", "--ckpt", tmp_path / "run", "--json", "--precision", "fp32").out) == stored
 
 
-def test_ruined_rows_stop_training_unless_skipped(config, cli, write, tmp_path):
+def test_ruined_rows_stop_training_unless_skipped(config_file, cli, write, tmp_path):
     table = write(
         "text,tags\n" + "".join(f"Ada left in {year},0:3:PER\n" for year in range(20)) + "#NAME?,9:20:PER\n", "a.csv"
     )
-    command = ["train", "--config", config(data={"train": str(table)}), "--out", tmp_path / "run", "--json"]
+    command = ["train", "--config", config_file(data={"train": str(table)}), "--out", tmp_path / "run", "--json"]
     assert "a.csv, line 22: its text is the spreadsheet error #NAME?" in cli(*command, status=2).err
     assert json.loads(cli(*command, "--set", "data.train.skip_bad_rows=true").out)["skipped_rows"] == 1
 
 
-def test_the_checkpoint_remembers_its_settings(config, tmp_path):
-    ner.train(config(tagging={"context": 40, "decoding": "argmax"}, encoder={"max_length": 48}), tmp_path / "run")
+def test_the_checkpoint_remembers_its_settings(config_file, tmp_path):
+    ner.train(config_file(tagging={"context": 40, "decoding": "argmax"}, encoder={"max_length": 48}), tmp_path / "run")
     tagger = ner.load(tmp_path / "run")
     assert (tagger.context, tagger.settings.decoding, tagger.pretrained.max_length) == (40, "argmax", 48)
 
 
 @pytest.mark.parametrize(("first_lines", "options"), [("", {}), ("-DOCSTART-\n\n", {}), ("", {"join": 4})])
-def test_context_that_no_sentence_can_get_is_warned_of(config, write, tmp_path, capsys, first_lines, options):
+def test_context_that_no_sentence_can_get_is_warned_of(config_file, write, tmp_path, capsys, first_lines, options):
     path = write(first_lines + "".join(f"Ada B-PER\nsang O\n{number} O\n\n" for number in range(40)))
     source = {"path": str(path)} | options
-    ner.train(config(tagging={"context": 40}, data={"train": source, "test": source}), tmp_path / "run")
+    ner.train(config_file(tagging={"context": 40}, data={"train": source, "test": source}), tmp_path / "run")
     printed = capsys.readouterr().err
     for where in ("the training data", path):
         assert (f"tagging.context does nothing for {where}" in printed) == (not first_lines and not options)
 
 
 def test_evaluating_lone_sentences_with_a_tagger_of_context_warns_until_they_are_joined(
-    config, write, tmp_path, capsys
+    config_file, write, tmp_path, capsys
 ):
     path = write("".join(f"Ada B-PER\nsang O\n{number} O\n\n" for number in range(40)))
     run = tmp_path / "run"
-    results = ner.train(config(tagging={"context": 40}, data={"test": {"path": str(path), "join": 4}}), run)
+    results = ner.train(config_file(tagging={"context": 40}, data={"test": {"path": str(path), "join": 4}}), run)
     capsys.readouterr()
     evaluate = ["evaluate", "--ckpt", str(run), "--data", str(path), "--json"]
     assert main(evaluate) == 0

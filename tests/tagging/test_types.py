@@ -3,28 +3,19 @@
 import json
 import shutil
 
-import pytest
 from helpers import TINY_TRAINING, edit_json
 
 import ner
 
 
-@pytest.fixture
-def config(checkpoint):
-    def make(**data):
-        sets = {role: {"path": "sample", "sample": 8} for role in ("train", "dev", "test")}
-        train = TINY_TRAINING | {"steps": 2}
-        return {"encoder": {"name": str(checkpoint())}, "data": sets | data, "train": train}
-
-    return make
-
-
-def test_near_equal_types_are_one_in_training_and_in_the_checkpoint(config, cli, write, tmp_path):
+def test_near_equal_types_are_one_in_training_and_in_the_checkpoint(two_step_config, cli, write, tmp_path):
     def spelt(*names):
         rows = [{"text": f"Take pill {number}", "entities": [[5, 9, name]]} for number, name in enumerate(names)]
         return str(write("\n".join(map(json.dumps, rows)), f"{len(names)}.jsonl"))
 
-    settings = config(train=[spelt("Drug", "Drug", "DRUG"), spelt("drug.")], dev=spelt("DRUG", "DRUG"), test=[])
+    settings = two_step_config(
+        train=[spelt("Drug", "Drug", "DRUG"), spelt("drug.")], dev=spelt("DRUG", "DRUG"), test=[]
+    )
     results = ner.train(settings | {"train": TINY_TRAINING | {"steps": 30, "eval_every": 30}}, tmp_path / "run")
     assert ner.load(tmp_path / "run").types == ["Drug"] and results["dev"]["micro"]["f1"] == 1
     printed = cli("evaluate", "--ckpt", tmp_path / "run", "--data", spelt("DRUG", "DRUG"), "--json")

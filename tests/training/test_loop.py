@@ -7,8 +7,7 @@ from dataclasses import replace
 
 import pytest
 import torch
-import yaml
-from helpers import LABELS, ROOT, TINY_TRAINING, json_lines, started
+from helpers import LABELS, ROOT, curve, started
 from safetensors.torch import load_file
 
 import ner
@@ -20,26 +19,8 @@ from ner.training.log import Log
 from ner.training.loop import fit, lr_factor, parameter_groups
 
 
-@pytest.fixture
-def config(checkpoint, tmp_path):
-    """Writes a config for a tiny run, with changes to any of its sections."""
-
-    def make(**changes):
-        sets = {role: {"path": "sample", "sample": size} for role, size in (("train", 25), ("dev", 7), ("test", 5))}
-        values = {"encoder": {"name": str(checkpoint())}, "data": sets, "train": TINY_TRAINING}
-        values |= {section: values.get(section, {}) | change for section, change in changes.items()}
-        (tmp_path / "config.yml").write_text(yaml.safe_dump(values))
-        return tmp_path / "config.yml"
-
-    return make
-
-
 def weights(run, which="last"):
     return load_file(run / which / "model.safetensors")
-
-
-def curve(run, key="train_loss"):
-    return [(each["step"], each[key]) for each in json_lines((run / "metrics.jsonl").read_text()) if key in each]
 
 
 def assert_close_runs(first, second):
@@ -90,16 +71,16 @@ def test_every_example_comes_once_an_epoch_in_a_new_order():
 
 
 @pytest.mark.parametrize("change", [{"accumulation": 3}, {"activation_checkpointing": True}])
-def test_memory_savers_do_not_change_the_result(config, tmp_path, change):
+def test_memory_savers_do_not_change_the_result(config_file, tmp_path, change):
     encoder = {"dropout": 0.0 if "accumulation" in change else 0.1}
-    ner.train(config(encoder=encoder), tmp_path / "plain")
-    ner.train(config(encoder=encoder, train=change), tmp_path / "changed")
+    ner.train(config_file(encoder=encoder), tmp_path / "plain")
+    ner.train(config_file(encoder=encoder, train=change), tmp_path / "changed")
     assert_close_runs(tmp_path / "plain", tmp_path / "changed")
 
 
-def test_two_ranks_match_one_even_when_a_rank_has_nothing_to_do(config, tmp_path):
+def test_two_ranks_match_one_even_when_a_rank_has_nothing_to_do(config_file, tmp_path):
     # 25 sentences in batches of 8 end each epoch with a single one, and 5 test sentences do not divide by 2.
-    path = config(encoder={"dropout": 0.0})
+    path = config_file(encoder={"dropout": 0.0})
     alone = ner.train(path, tmp_path / "one")
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc_per_node", "2", "--rdzv-backend", "c10d"]
     command = [
@@ -119,8 +100,8 @@ def test_two_ranks_match_one_even_when_a_rank_has_nothing_to_do(config, tmp_path
     assert json.loads(done.stdout)["test"] == alone["test"]
 
 
-def test_frozen_weights_do_not_move_and_are_not_in_the_state(checkpoint, config, cli, tmp_path):
-    said = cli("train", "--config", config(encoder={"freeze_layers": 1}), "--out", tmp_path / "run").err
+def test_frozen_weights_do_not_move_and_are_not_in_the_state(checkpoint, config_file, cli, tmp_path):
+    said = cli("train", "--config", config_file(encoder={"freeze_layers": 1}), "--out", tmp_path / "run").err
     before, after = load_file(checkpoint() / "model.safetensors"), weights(tmp_path / "run")
     for name in set(before) & set(after):
         assert torch.equal(before[name], after[name]) == ("embeddings" in name or "layer.0." in name)
@@ -131,31 +112,31 @@ def test_frozen_weights_do_not_move_and_are_not_in_the_state(checkpoint, config,
     assert f"{frozen / sum(tensor.numel() for tensor in after.values()):.1%} frozen" in said
 
 
-def test_a_non_finite_loss_stops_the_run(config, cli, tmp_path):
-    said = cli("train", "--config", config(train={"lr": 1e15}), "--out", tmp_path / "run", status=2).err
+def test_a_non_finite_loss_stops_the_run(config_file, cli, tmp_path):
+    said = cli("train", "--config", config_file(train={"lr": 1e15}), "--out", tmp_path / "run", status=2).err
     assert "non-finite at step 2" in said and not (tmp_path / "run/last").exists()
 
 
-def test_early_stopping_epochs_and_scoring_the_training_set(config, tmp_path):
+def test_early_stopping_epochs_and_scoring_the_training_set(config_file, tmp_path):
     train = {"steps": None, "epochs": 5, "lr": 1e-12, "eval_every": 2, "patience": 2, "score_train": True}
-    results = ner.train(config(train=train), tmp_path / "run")
+    results = ner.train(config_file(train=train), tmp_path / "run")
     assert (results["config"]["train"]["steps"], results["steps"], results["best_step"]) == (20, 6, 6)
     assert [step for step, _ in curve(tmp_path / "run", "train_f1")] == [2, 4, 6]
 
 
 @pytest.mark.parametrize("family", ["bert", "modernbert"])
-def test_bf16_stays_near_fp32(checkpoint, config, tmp_path, family):
+def test_bf16_stays_near_fp32(checkpoint, config_file, tmp_path, family):
     encoder = {"name": str(checkpoint(family)), "dropout": 0}  # filler tokens would give bf16 other dropout masks
     for precision in ("fp32", "bf16"):
-        ner.train(config(encoder=encoder, train={"precision": precision}), tmp_path / precision)
+        ner.train(config_file(encoder=encoder, train={"precision": precision}), tmp_path / precision)
     exact, rounded = ([loss for _, loss in curve(tmp_path / precision)] for precision in ("fp32", "bf16"))
     assert rounded != exact and rounded == pytest.approx(exact, rel=0.02)
 
 
 @pytest.mark.slow
-def test_compiling_does_not_change_the_result(config, tmp_path):
+def test_compiling_does_not_change_the_result(config_file, tmp_path):
     for compiled in (False, True):
-        ner.train(config(encoder={"dropout": 0.0}, train={"compile": compiled}), tmp_path / str(compiled))
+        ner.train(config_file(encoder={"dropout": 0.0}, train={"compile": compiled}), tmp_path / str(compiled))
     assert_close_runs(tmp_path / "False", tmp_path / "True")
 
 
@@ -163,15 +144,15 @@ def test_compiling_does_not_change_the_result(config, tmp_path):
 @pytest.mark.parametrize(
     "change", [{"precision": "fp32"}, {"precision": "bf16"}, {"precision": "bf16", "compile": True}]
 )
-def test_cuda_follows_the_cpu(config, tmp_path, change):
-    ner.train(config(encoder={"dropout": 0.0}), tmp_path / "cpu")
-    ner.train(config(encoder={"dropout": 0.0}, train=change | {"device": "cuda"}), tmp_path / "cuda")
+def test_cuda_follows_the_cpu(config_file, tmp_path, change):
+    ner.train(config_file(encoder={"dropout": 0.0}), tmp_path / "cpu")
+    ner.train(config_file(encoder={"dropout": 0.0}, train=change | {"device": "cuda"}), tmp_path / "cuda")
     on_cpu, on_cuda = ([loss for _, loss in curve(tmp_path / device)] for device in ("cpu", "cuda"))
     assert on_cuda == pytest.approx(on_cpu, rel=0.05)
 
 
 @pytest.mark.cuda
-def test_a_cuda_step_never_waits_for_the_device(config, tmp_path, monkeypatch):
+def test_a_cuda_step_never_waits_for_the_device(config_file, tmp_path, monkeypatch):
     original = Log.add_step
 
     def add_step(log, *arguments):
@@ -181,7 +162,7 @@ def test_a_cuda_step_never_waits_for_the_device(config, tmp_path, monkeypatch):
     monkeypatch.setattr(Log, "add_step", add_step)
     try:
         train = {"device": "cuda", "precision": "bf16", "log_every": 8, "eval_every": 8}
-        assert ner.train(config(train=train), tmp_path / "run")["steps"] == 8
+        assert ner.train(config_file(train=train), tmp_path / "run")["steps"] == 8
     finally:
         torch.cuda.set_sync_debug_mode("default")
 
