@@ -33,7 +33,7 @@ def trained_on(documents: list[Document], seed: int, length: dict[str, int]) -> 
         "seed": seed,
         "encoder": {"add_case": True, "freeze_embeddings": True},
         "data": {"train": documents, "dev_fraction": 0},
-        "train": {"batch_size": 8, "head_lr": 2e-3} | length,
+        "train": {"auto": False, "batch_size": 8, "head_lr": 2e-3} | length,
     }
     with tempfile.TemporaryDirectory() as folder:
         ner.train(config, folder)

@@ -76,6 +76,7 @@ def test_help_score_and_inspect_do_not_import_torch(write):
 
 def test_the_wheel_trains_and_reports_outside_the_checkout(checkpoint, tmp_path):
     source = shutil.copytree(ROOT / "ner", tmp_path / "source/ner").parent
+    shutil.copytree(ROOT / "configs", source / "configs")
     for name in ("setup.cfg", "pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, source)
     install = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-build-isolation", "--no-index", "--target"]

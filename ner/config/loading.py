@@ -17,7 +17,9 @@ from ner.data.textfile import read_text
 from ner.messages import UserError, suggest
 
 ConfigSource = str | Path | Mapping[str, Any] | None  # a YAML file, a mapping of the same shape, or the defaults
-RECIPES = Path(__file__).parents[1] / "recipes"  # in a clone, a link to configs/
+PACKAGE = Path(__file__).parents[1]
+# A wheel holds a copy of the clone's configs/.
+RECIPES = PACKAGE / "recipes" if (PACKAGE / "recipes").is_dir() else PACKAGE.parent / "configs"
 SOURCE_KEYS = ("train", "dev", "test", "unlabelled", "path")
 
 
