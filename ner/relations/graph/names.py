@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ner.text.acronyms import defined_acronym
 from ner.text.document import Span
 
 PERSON_TYPES = {"per", "pers", "person", "persons", "peop", "people"}
@@ -16,14 +17,6 @@ CJK_FULL_NAME = re.compile("[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]{3,}")  # w
 FAMILY_MARKER_BEFORE = re.compile(r"\b(Mrs|Mme|Madame|Lady|Frau)\.?\s*$")
 FAMILY_MARKER_AFTER = re.compile(r",?\s*(Jr|Sr|Junior|Senior|II|III)\b")
 FAMILY_MARKER_LOOKBEHIND = 12  # characters
-
-ACRONYM = r"((?:[^\W\d_]\.?){2,10})"
-ACRONYM_AFTER = re.compile(rf"\s*\(\s*{ACRONYM}\s*\)")
-ACRONYM_BEFORE = re.compile(rf"(?<![\w.]){ACRONYM}\s*\(\s*$")
-ACRONYM_LOOKBEHIND = 30  # characters
-CLOSING_BRACKET = re.compile(r"\s{0,2}\)")
-SMALL_WORDS = {"a", "an", "and", "at", "de", "for", "in", "of", "on", "the", "to", "&"}  # an acronym may skip these
-MAX_WORDS_OF_ACRONYM = 16  # bounds the time that matching optional initials can take
 
 
 class NodeKey(NamedTuple):
@@ -58,8 +51,8 @@ def full_names(text: str, entities: Sequence[Span]) -> dict[Span, str]:
     by_word: dict[tuple[str, str], dict[str, Span]] = defaultdict(dict)
     for span, name in names.items():
         normalised = normalise(name)
-        if acronym := _defined_acronym(text, span, name):
-            by_acronym[span.label, acronym].setdefault(normalised, span)
+        if acronym := defined_acronym(text, span):
+            by_acronym[span.label, text[acronym.start : acronym.end].replace(".", "")].setdefault(normalised, span)
         words = normalised.split()
         if _is_person(span) and len(words) > 1:
             for word in words:
@@ -98,28 +91,3 @@ def _family_marker(text: str, span: Span) -> str:
     preceding = text[max(span.start - FAMILY_MARKER_LOOKBEHIND, 0) : span.start]
     match = FAMILY_MARKER_AFTER.match(text, span.end) or FAMILY_MARKER_BEFORE.search(preceding)
     return match[1] if match else ""
-
-
-def _defined_acronym(text: str, span: Span, name: str) -> str | None:
-    """Find the acronym that a mention defines, as `World Health Organization (WHO)` or `WHO (World Health ...)` do."""
-    match = ACRONYM_AFTER.match(text, span.end)
-    if not match and CLOSING_BRACKET.match(text, span.end):
-        match = ACRONYM_BEFORE.search(text[max(span.start - ACRONYM_LOOKBEHIND, 0) : span.start])
-    if not match:
-        return None
-    acronym = match[1].replace(".", "")
-    capitals = sum(letter.isupper() for letter in acronym)
-    return acronym if capitals > 1 and _spells_initials(acronym, name) else None
-
-
-def _spells_initials(acronym: str, name: str) -> bool:
-    """Tell whether an acronym is the initials of a name's words, of which the small ones are optional."""
-    words = re.split(r"[\s-]+", name.strip("-"))
-    if len(words) > MAX_WORDS_OF_ACRONYM:
-        return False
-    pattern = ""
-    for word in words:
-        pattern += re.escape(word[:1])
-        if word.casefold() in SMALL_WORDS:
-            pattern += "?"
-    return re.fullmatch(pattern, acronym, re.IGNORECASE) is not None
