@@ -53,6 +53,8 @@ def load(
     precision: str = "auto",
     decoding: str | None = None,
     labels: Sequence[str] = (),
+    terms: str | Path | None = None,
+    linker: str | Path | None = None,
 ) -> Predictor | Orderer:
     """Loads the model of a run folder, a checkpoint folder or a Hub name. Its task decides which kind it is."""
     from ner import schema, tasks
@@ -60,7 +62,15 @@ def load(
 
     name = schema.convert(str, ckpt, "ckpt")
     precision = schema.convert(str, precision, "precision")
-    return tasks.load(name, LoadOptions(_device_name(device), precision, decoding, _as_names(labels, "labels")))
+    options = LoadOptions(
+        _device_name(device),
+        precision,
+        decoding,
+        _as_names(labels, "labels"),
+        terms=None if terms is None else str(_as_path(terms, "terms")),
+        linker=None if linker is None else str(_as_path(linker, "linker")),
+    )
+    return tasks.load(name, options)
 
 
 def read(path: Any, **options: Any) -> list[Document]:

@@ -116,6 +116,12 @@ def load(name: str, options: LoadOptions, for_command: str | None = None, outs: 
         raise UserError(f"{name} is a checkpoint of task: {files.task}; use `ner {command}`")
     model = _load_export(files, options) if files.is_export else get_task(files.task).load(files, options)
     model.loaded_from = files
+    if (options.terms or options.linker) and not isinstance(model, Predictor):
+        raise UserError(f"terms and a linker are for a tagger, and {name} is a checkpoint of task: {files.task}")
+    if options.terms:
+        from ner.serving.rules import add_terms
+
+        add_terms(model, options.terms)
     return model
 
 

@@ -84,6 +84,10 @@ def add_decoding_flags(parser: ArgumentParser) -> None:
     )
 
 
+def add_terms_flag(parser: ArgumentParser) -> None:
+    parser.add_argument("--terms", metavar="FILE", help="terms and patterns, whose matches win over the model's")
+
+
 def add_ensemble_flags(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--ensemble",
@@ -151,7 +155,9 @@ def source_from(options: Namespace, path: str = "") -> Source:
 
 def load_options_from(options: Namespace) -> LoadOptions:
     labels = tuple(listed(getattr(options, "model_labels", None)))
-    return LoadOptions(options.device, options.precision, options.decoding, labels, owns_process=True)
+    terms = getattr(options, "terms", None)
+    linker = getattr(options, "linker", None)
+    return LoadOptions(options.device, options.precision, options.decoding, labels, terms, linker, owns_process=True)
 
 
 def output_from(options: Namespace) -> tuple[Path | None, str]:

@@ -2,14 +2,17 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
 from ner.cli import flags
 from ner.messages import UserError, note
+from ner.storage import check_not_an_input
 
 
 def add_flags(parser: ArgumentParser) -> None:
     flags.add_tagger_flags(parser)
     parser.add_argument("files", nargs="*", metavar="FILE", help="default: standard input")
+    flags.add_terms_flag(parser)
     flags.add_output_flags(parser)
     parser.add_argument(
         "--min-confidence", type=float, default=0.0, metavar="P", help="leave out entities with a lower score"
@@ -31,6 +34,8 @@ def run(options: Namespace) -> None:
     out, style = flags.output_from(options)
     sources = [flags.source_from(options, path) for path in options.files or ["-"]]
     load_options = flags.load_options_from(options)
+    if out and options.terms:
+        check_not_an_input(out, [Path(options.terms).expanduser()])
     tagger = tasks.load(options.ckpt, load_options, "predict", [out] if out else [])
     check_output(tagger, style, out)
     types = types_to_write(tagger, sources[0], options.ckpt)

@@ -309,6 +309,9 @@ def relabel(document: Document, source: Source) -> None:
     document.move_mentions(
         lambda mention: next((Mention(mention.sentence, span) for span in renamed([mention.span])), None)
     )
+    for holder in (document, *document.sentences):
+        if holder.concepts:
+            holder.concepts = {new: concept for span, concept in holder.concepts.items() for new in renamed([span])}
     document.entities = renamed(document.entities)
     document.relations = between_renamed(document.relations)
     for sentence in document.sentences:

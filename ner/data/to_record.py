@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection
 from typing import Any
 
-from ner.text.document import Document, Mention
+from ner.text.document import Concept, Document, Mention
 
 SCORE_DIGITS = 6
 
@@ -18,12 +18,23 @@ def to_record(document: Document) -> dict[str, Any]:
         for start, end, label in document.entities
     ]
     add_scores(entities, [value for sentence in document.sentences for value in sentence.confidences or []])
+    for entity, span in zip(entities, document.entities, strict=True):
+        if document.concepts and span in document.concepts:
+            entity |= concept_fields(document.concepts[span])
     record: dict[str, Any] = {"text": document.text, "entities": entities}
     if document.linked:
         record["relations"] = relation_records(document)
     if document.supports is not None:
         record |= fact_records(document)
     return finite(set_aside(document.fields, record)) | record if document.fields else record
+
+
+def concept_fields(concept: Concept) -> dict[str, Any]:
+    """Write a concept as keys of its entity. Several ids are joined by `|`, and gold has only `id`."""
+    fields = {"id": "|".join(concept.ids) or None}
+    if concept.score is None:
+        return fields
+    return fields | {"name": concept.name, "id_score": round(concept.score, SCORE_DIGITS)}
 
 
 def set_aside(fields: dict[str, Any], ours: Collection[str]) -> dict[str, Any]:

@@ -67,6 +67,8 @@ class LoadOptions:
     precision: str = "auto"
     decoding: str | None = None  # in place of the checkpoint's own
     labels: tuple[str, ...] = ()  # names for LABEL_0, LABEL_1, ...
+    terms: str | None = None  # a file of terms and patterns, whose matches win over the model's
+    linker: str | None = None  # a vocabulary, or a run of task: linking
     owns_process: bool = False  # a command may tune the allocator, which a library call must leave alone
 
     @classmethod

@@ -268,6 +268,8 @@ def _describe(job: Job) -> dict[str, Any]:
         "precision": tagger.precision,
         "options": [job.style, job.min_confidence, tagger.settings.decoding, tagger.labels],
         "types": [options.get(key) for key in ("rename", "drop", "types")],
+        "terms": tagger.terms and tagger.terms.digest,
+        "linker": tagger.linker and tagger.linker.digest,
     }
 
 

@@ -36,12 +36,12 @@ class Tagged(NamedTuple):
 
 def types_to_write(tagger: Predictor, source: Source, name: str) -> list[str]:
     """Returns the tagger's types as the options leave them. A type that it never gives is refused in `--types`."""
-    known = sorted({(source.rename or {}).get(label) or label for label in tagger.types})
+    known = sorted({(source.rename or {}).get(label) or label for label in tagger.types_given})
     for label in source.types:
         if label not in known:
             raise UserError(f"--types: {name} has no type {label!r}; {suggest(label, known)}")
-    warn_of_absent_types(source, tagger.types, name)
-    return list(filter(None, map(source.renamed, tagger.types)))
+    warn_of_absent_types(source, tagger.types_given, name)
+    return list(filter(None, map(source.renamed, tagger.types_given)))
 
 
 def check_output(tagger: Predictor, style: str, out: Path | None) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from numbers import Real
-from typing import Any, NamedTuple, overload
+from typing import Any, NamedTuple, Protocol, overload
 
 import numpy as np
 
@@ -53,10 +53,22 @@ class Predictions(NamedTuple):
     loss_count: int
 
 
+class Annotator(Protocol):
+    """A user's terms, or a linker. Each adds to what the model has found."""
+
+    digest: str  # of the files that it was read from
+    types: frozenset[str]  # of the entities that it may add
+
+    def annotate(self, documents: Sequence[Document]) -> list[Document]:
+        """Returns copies of tagged documents, with its own spans or concepts in their sentences."""
+
+
 class Predictor(ABC):
     """A tagger as its user sees it. `Tagger` runs the network in torch, and `ExportedTagger` in ONNX Runtime."""
 
     loaded_from: CheckpointFiles  # set by `tasks.load`
+    terms: Annotator | None = None  # whose matches win over the model's
+    linker: Annotator | None = None
     precision = "as exported"  # of the matmuls
     finds_relations = False
     finds_facts = False
@@ -71,6 +83,11 @@ class Predictor(ABC):
         self.context = min(settings.context, max_length)
         self.may_be_iob1 = False  # set for taggers that were trained elsewhere
         self.calibration = Calibration()  # fitted on dev at each evaluation
+
+    @property
+    def types_given(self) -> list[str]:
+        """The types that it may predict, with those of its terms."""
+        return sorted({*self.types, *(self.terms.types if self.terms else ())})
 
     @property
     @abstractmethod
@@ -146,8 +163,12 @@ class Predictor(ABC):
     def annotate(self, documents: Iterable[Document], min_confidence: float = 0.0) -> Iterator[Document]:
         """Yields copies of the documents, in order, with predicted spans in place of their own."""
         for buffer in in_buffers(map(self.word_rules.apply, documents)):
-            for document in self.run(buffer).documents:
-                yield confident_part(document, min_confidence) if min_confidence else document
+            tagged = self.run(buffer).documents
+            if self.terms:
+                tagged = self.terms.annotate(tagged)
+            if min_confidence:
+                tagged = [confident_part(document, min_confidence) for document in tagged]
+            yield from self.linker.annotate(tagged) if self.linker else tagged
 
     def decode(self, sentences: Sequence[Sentence], scores: list[np.ndarray]) -> list[Sentence]:
         """Returns copies of the sentences with the entities that the head's scores give."""

@@ -27,6 +27,14 @@ class Span(NamedTuple):
     label: str
 
 
+class Concept(NamedTuple):
+    """What an entity stands for in a vocabulary. It has several ids if it is composite, and none if nothing fits."""
+
+    ids: tuple[str, ...]
+    name: str | None = None  # the vocabulary's preferred one
+    score: float | None = None  # if it is predicted
+
+
 class Relation(NamedTuple):
     """A labelled link from one entity to another."""
 
@@ -82,6 +90,7 @@ class Sentence:
     line: int = 0
     lines: Sequence[int] = ()  # of each word, where they differ
     relation_confidences: list[float] | None = None  # of each relation, if they are predicted
+    concepts: dict[Span, Concept] | None = None  # of the spans that have been linked
 
 
 @dataclass(slots=True)
@@ -106,6 +115,7 @@ class Document:
     facts: list[Fact] | None = None
     supports: list[Support] | None = None  # of each fact, if the facts are predicted
     row: dict[str, Any] | None = None  # of an unlabelled table, as it was read, for a table to be written
+    concepts: dict[Span, Concept] | None = None  # of the `entities` that have been linked
 
     def place(self, line: int = 0) -> str:
         """Name the file and line of the document, or of another `line` in it, for a message."""
@@ -131,16 +141,21 @@ class Document:
         return sum(len(sentence.words) for sentence in self.sentences)
 
     def with_sentences(self, sentences: list[Sentence]) -> "Document":
-        """Return a copy that has these sentences, and takes its entities and relations from them."""
+        """Return a copy that has these sentences, and takes its entities, concepts and relations from them."""
         entities = []
         relations = []
+        concepts = {}
         for sentence in sentences:
             if sentence.offsets:
                 entities += [in_characters(span, sentence) for span in sentence.spans]
+                if sentence.concepts:
+                    linked = filter(sentence.concepts.__contains__, sentence.spans)
+                    concepts |= {in_characters(span, sentence): sentence.concepts[span] for span in linked}
                 for head, tail, label in sentence.relations:
                     relations.append(Relation(in_characters(head, sentence), in_characters(tail, sentence), label))
         present = {Mention(index, span) for index, item in enumerate(sentences) for span in item.spans if self.groups}
         copy = replace(self, sentences=sentences, entities=entities, relations=relations, ruined=None)
+        copy.concepts = concepts or None
         copy.move_mentions(lambda mention: mention if mention in present else None)
         return copy
 

@@ -21,6 +21,10 @@ def terms_in(path):
     return read_terms(path, corpus), corpus
 
 
+def matches(terms, words):
+    return terms.label([Document([Sentence(words)])])[0].sentences[0].spans
+
+
 @pytest.mark.parametrize(
     "content",
     [
@@ -38,7 +42,7 @@ def test_a_term_list_matches_the_longest_whole_words(write, content):
     terms, _ = terms_in(write(content))
     text = "Acute renal failure , no NO , 5 - FU or 5-FU but NOT 5-FUs 北 京"
     expected = [(0, 3, "Disease"), (5, 6, "Drug"), (7, 10, "Drug"), (11, 12, "Drug"), (15, 17, "Place")]
-    assert terms.find(text.split()) == expected
+    assert matches(terms, text.split()) == expected
 
 
 @pytest.mark.parametrize(
@@ -55,17 +59,17 @@ def test_a_term_list_matches_the_longest_whole_words(write, content):
 def test_one_usual_title_shows_a_header(write, content):
     terms, _ = terms_in(write(content))
     assert terms.types == {"Disease", "Test"}
-    assert terms.find(["disease", "flu", "blood", "type"]) == [(1, 2, "Disease"), (2, 4, "Test")]
+    assert matches(terms, ["disease", "flu", "blood", "type"]) == [(1, 2, "Disease"), (2, 4, "Test")]
 
 
 def test_what_a_term_list_leaves_open_is_named(write):
     terms, corpus = terms_in(write("cold,Disease\ncold,Weather\n"))
-    assert terms.find(["cold"]) == [] and corpus.oddities[0].place.endswith("line 2")
+    assert matches(terms, ["cold"]) == [] and corpus.oddities[0].place.endswith("line 2")
     for content, message in [
         ("aspirin\n", "line 1: expected a term and its type"),
         ("a,Drug\n1,2-diol,Drug\n", "line 2: expected 2 columns"),
         ("Drug,a\nDrug,b\nDrug,c\n", "types seem to come before"),
-        ('{"label": "A", "pattern": [{"LIKE_NUM": true}]}', "line 1: cannot match the token"),
+        ('{"label": "A", "pattern": [{"LEMMA": "be"}]}', "line 1: cannot match the token"),
         ("", "found no terms"),
     ]:
         with pytest.raises(ValueError, match=message):

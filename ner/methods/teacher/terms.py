@@ -11,8 +11,9 @@ from torch import Tensor
 from ner.config.loading import refuse_keys
 from ner.config.sections import Config
 from ner.data.corpora import unify_types, warn_of_oddities
+from ner.data.matching import TermList
 from ner.data.source import Corpus, Source
-from ner.data.terms import TermList, read_terms
+from ner.data.terms import read_terms
 from ner.hardware import to_device
 from ner.messages import UserError, counted, note, warn
 from ner.methods.teacher.recipe import check_either_teacher, load_with_unlabelled
@@ -59,7 +60,7 @@ def load_data(config: Config) -> TermSplits:
     warn_of_oddities(file, as_gold=False)
     unify_types([*splits.dev, *splits.test], terms.types | types_in(splits.train))
     splits.read.append(file)
-    splits.unlabelled = list(map(terms.label, splits.unlabelled))
+    splits.unlabelled = terms.label(splits.unlabelled)
 
     matches = counted(sum(len(document.spans) for document in splits.unlabelled), "match", "matches")
     note(f"terms: {path}: {counted(len(terms.by_key), 'term')} of {', '.join(sorted(terms.types))}; {matches}")
@@ -87,7 +88,7 @@ def train(run: Run, splits: TermSplits) -> Results:
 
 def _matching_scores(terms: TermList, corpus: Corpus) -> StrictScores:
     """Scores the list alone, which is what the model has to beat."""
-    return strict_scores(pair_up(corpus.documents, list(map(terms.label, corpus.documents)), corpus.source))
+    return strict_scores(pair_up(corpus.documents, terms.label(corpus.documents), corpus.source))
 
 
 class TermModel(TaggingModel):
