@@ -15,7 +15,7 @@ from ner.data.selection import join_sentences, take_part, take_sample
 from ner.data.source import CUTS_A_WORD, Corpus, Oddity, Source, option, standard_split
 from ner.data.tags_as_types import join_tagged_spans
 from ner.messages import UserError, counted, note, suggest, warn
-from ner.text.document import Document, Mention, Relation, Span, collector_paused, is_flat, without_overlaps
+from ner.text.document import Document, Mention, Relation, Sentence, Span, collector_paused, is_flat, without_overlaps
 from ner.text.projection import project_onto_words
 from ner.text.span_limits import count_overlapping, count_unreachable
 from ner.text.tags import usual_spellings
@@ -309,7 +309,8 @@ def relabel(document: Document, source: Source) -> None:
     document.move_mentions(
         lambda mention: next((Mention(mention.sentence, span) for span in renamed([mention.span])), None)
     )
-    for holder in (document, *document.sentences):
+    holders: list[Document | Sentence] = [document, *document.sentences]
+    for holder in holders:
         if holder.concepts:
             holder.concepts = {new: concept for span, concept in holder.concepts.items() for new in renamed([span])}
     document.entities = renamed(document.entities)

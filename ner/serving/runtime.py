@@ -54,6 +54,7 @@ class ExportedTagger(Predictor):
 
         super().__init__(labels, stored.tagging, stored.word_rules, stored.max_length)
         self.calibration = stored.calibration
+        self.carried = stored.carried or {}
         self.may_be_iob1 = bool(export.get("may_be_iob1"))
         self.subwords = load_subwords(files)
         self.own_decoder = decoder_class(labels, stored.tagging, stored.span_limits, decoder_weights)

@@ -45,7 +45,9 @@ def save_tagger(
 
 def settings_of(tagger: Tagger) -> dict[str, Any]:
     """Returns the content of ner.json."""
-    stored = StoredSettings(tagger.settings, tagger.max_length, tagger.word_rules, tagger.limits, tagger.calibration)
+    stored = StoredSettings(
+        tagger.settings, tagger.max_length, tagger.word_rules, tagger.limits, tagger.calibration, tagger.carried
+    )
     return {"format": FORMAT, "task": "tagging"} | asdict(stored)
 
 
@@ -76,6 +78,7 @@ def read_tagger(files: CheckpointFiles, options: LoadOptions) -> tuple[Tagger, S
     model.head.limits = stored.span_limits
     tagger = Tagger(model, pretrained, stored.word_rules, options.hardware)
     tagger.calibration = stored.calibration
+    tagger.carried = stored.carried or {}
     tagger.may_be_iob1 = not files.ner_json
     return tagger, weights
 

@@ -20,6 +20,7 @@ from ner.scoring.relations import undirected
 from ner.scoring.scores import ScoreReport, score_passages, warn_of_unknown_types
 from ner.scoring.strict import micro_f1
 from ner.tagging.predictor import Predictions, Predictor
+from ner.tagging.repeats import carry
 from ner.text.document import Document, in_buffers
 from ner.text.span_limits import count_unreachable
 from ner.training.distributed import World
@@ -83,10 +84,19 @@ def evaluation_of(tagger: Predictor, corpus: Corpus, in_words: list[Document], p
     return Evaluation(corpus, predicted, passages, judged, unreachable, tagger.symmetric)
 
 
+def with_carried(evaluation: Evaluation, rule: str) -> Evaluation:
+    """Returns the evaluation that a tagger would have had with one more rule of repeats.py."""
+    corpus = evaluation.corpus
+    predicted = [carry(document, {rule: 1.0}) for document in evaluation.predicted]
+    passages = pair_up(corpus.documents, predicted, corpus.source)
+    judged = list(judge(corpus.documents, predicted, corpus.source))
+    return replace(evaluation, predicted=predicted, passages=passages, judged=judged)
+
+
 def note_of_calibration(tagger: Predictor) -> None:
     """Tells the user if a tagger's confidences cannot be taken at their word."""
     if not (entities := tagger.calibration.entities):
-        needed = f"{FEWEST_TO_CALIBRATE} predicted entities in gold dev or data.folds, or 10 in data.trial"
+        needed = f"{FEWEST_TO_CALIBRATE} predicted entities in gold dev or data.folds, or any in data.trial"
         note(f"confidences are not calibrated; that takes {needed}")
     elif entities < ENOUGH_TO_CALIBRATE:
         note(f"confidences are rough: they were calibrated on only {entities} entities; {ENOUGH_TO_CALIBRATE} would do")

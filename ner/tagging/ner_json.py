@@ -24,6 +24,7 @@ class StoredSettings:
     word_rules: WordRules = WordRules(joins_compounds=True)
     span_limits: SpanLimits = SpanLimits()
     calibration: Calibration = Calibration()
+    carried: dict[str, float] | None = None
 
 
 def read_settings(files: CheckpointFiles, decoding: str | None = None) -> StoredSettings:

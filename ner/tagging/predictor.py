@@ -23,6 +23,7 @@ from ner.scoring.calibration import Calibration
 from ner.tagging.decoding.decoder import Decoder, types_of
 from ner.tagging.decoding.tags import SoftmaxDecoder
 from ner.tagging.examples import Example
+from ner.tagging.repeats import carry
 from ner.text.compounds import join_compounds
 from ner.text.document import Document, Sentence, Span, in_buffers
 from ner.text.span_limits import SpanLimits, count_beyond_tags
@@ -83,6 +84,7 @@ class Predictor(ABC):
         self.context = min(settings.context, max_length)
         self.may_be_iob1 = False  # set for taggers that were trained elsewhere
         self.calibration = Calibration()  # fitted on dev at each evaluation
+        self.carried: dict[str, float] = {}  # the rules of repeats.py that gained on dev, with their precision there
 
     @property
     def types_given(self) -> list[str]:
@@ -199,7 +201,8 @@ class Predictor(ABC):
             if document.spans:  # any relations point into the input's entities, and would pass for our predictions
                 fields = set_aside(fields, ["relations"])
             unlinked = replace(document, groups=None, facts=None, supports=None)
-            predicted.append(replace(unlinked.with_sentences(own), linked=self.finds_relations, fields=fields))
+            tagged = carry(unlinked.with_sentences(own), self.carried)
+            predicted.append(replace(tagged, linked=self.finds_relations, fields=fields))
         return predicted
 
 

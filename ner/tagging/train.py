@@ -37,10 +37,12 @@ from ner.tagging.evaluate import (
     run_tagger,
     warn_if_no_context,
     warn_of_unknown_gold,
+    with_carried,
 )
 from ner.tagging.examples import count_long_sentences
 from ner.tagging.heads import head_named, unread_keys, with_head_defaults
 from ner.tagging.predictor import WordRules
+from ner.tagging.repeats import RULES, precision_if_it_gains
 from ner.tagging.tagger import Tagger
 from ner.text.compounds import keeps_compounds
 from ner.text.document import Document
@@ -201,15 +203,30 @@ def refuse_keys_of_dev(run: Run) -> None:
 
 
 def validate(run: Run, tagger: Tagger, dev: Sequence[Corpus], train: list[Document]) -> Validation:
-    """Scores the dev sets, pooled, and calibrates the tagger on them. `train.score_train` adds the training set."""
+    """Scores the dev sets, pooled, and tunes the tagger's output on them. `train.score_train` adds the training set."""
     tagger.calibration = Calibration()
+    tagger.carried = {}
     evaluations = [run_tagger(tagger, corpus, run.world, with_loss=True) for corpus in dev]
     tagger.calibration = calibration_on(evaluations)
+    evaluations = learn_to_carry(tagger, evaluations)
     report = strict_scores(pooled([evaluation.passages for evaluation in evaluations]))
     figures = dev_figures(evaluations, report)
     if run.config.train.score_train and train:
         figures["train_f1"] = f1_of(run_tagger(tagger, as_corpus(train), run.world).passages)
     return Validation(figures["dev_f1"], figures, report)
+
+
+def learn_to_carry(tagger: Tagger, evaluations: list[Evaluation]) -> list[Evaluation]:
+    """Turns on each rule of repeats.py that gains on gold dev sets, and returns their evaluations with those rules."""
+    for rule in RULES if all(evaluation.corpus.labelled for evaluation in evaluations) else ():
+        carried = [with_carried(evaluation, rule) for evaluation in evaluations]
+        before = [entity for evaluation in evaluations for entity in evaluation.judged]
+        after = [entity for evaluation in carried for entity in evaluation.judged]
+        f1 = f1_of(pooled([evaluation.passages for evaluation in evaluations]))
+        if precision := precision_if_it_gains(before, after, f1):
+            tagger.carried[rule] = precision
+            evaluations = carried
+    return evaluations
 
 
 def calibration_on(evaluations: Sequence[Evaluation]) -> Calibration:

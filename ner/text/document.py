@@ -144,7 +144,7 @@ class Document:
         """Return a copy that has these sentences, and takes its entities, concepts and relations from them."""
         entities = []
         relations = []
-        concepts = {}
+        concepts: dict[Span, Concept] = {}
         for sentence in sentences:
             if sentence.offsets:
                 entities += [in_characters(span, sentence) for span in sentence.spans]
