@@ -103,7 +103,7 @@ def choose(facts: Facts, config: Config) -> Iterator[Choice]:
         context = 256
         yield Choice({"tagging.context": context}, "the sentences come in documents")
     if context:
-        yield Choice({"augment.lone": 0.5}, "new text may come as lone sentences")
+        yield Choice({"augment.lone": 0.7}, "new text may come as lone sentences")
 
     # The length. More data is seen fewer times, down to once on a CPU.
     amount = f"there are {facts.sentences:,} sentences, on a {'CPU' if facts.on_cpu else 'GPU'}"

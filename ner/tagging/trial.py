@@ -23,17 +23,22 @@ from ner.training.log import StageStart
 from ner.training.settings import resolve
 from ner.training.state import Progress
 
-FEWEST_TO_CALIBRATE = 10  # predicted entities. Even so few do far better than none, since raw scores are far too high.
 # The second half makes a tagger surer, and hardly more precise. Measured on the dev sets of three genres.
 GROWTH_OF_LOG_ODDS = 1.35
+# A small trial leans on the line that suits most taggers from 100 sentences: the mean over the dev sets of four genres.
+USUAL_LINE = Calibration(slope=0.34, bias=-1.2)
+ENOUGH_ENTITIES = 40  # for a trial's own line to count alone
 
 
 def calibrate(judged: Sequence[Judged]) -> Calibration:
     """Returns the final tagger's calibration, from the predictions of the one halfway."""
-    if len(judged) < FEWEST_TO_CALIBRATE:
+    if not judged:
         return Calibration()
     halfway = fit_calibration(judged)
-    return replace(halfway, slope=max(halfway.slope / GROWTH_OF_LOG_ODDS, LEAST_SLOPE))
+    weight = min(len(judged) / ENOUGH_ENTITIES, 1)
+    slope = weight * halfway.slope / GROWTH_OF_LOG_ODDS + (1 - weight) * USUAL_LINE.slope
+    bias = weight * halfway.bias + (1 - weight) * USUAL_LINE.bias
+    return Calibration(max(slope, LEAST_SLOPE), bias, len(judged))
 
 
 def train(run: Run, splits: Splits) -> Results:

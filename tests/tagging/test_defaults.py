@@ -67,13 +67,12 @@ def test_no_choice_works_against_a_setting_that_is_given(given):
 def test_a_users_own_encoder_and_steps_get_no_recipe_that_was_made_for_others():
     assert chosen(FEW, {"encoder.name": "mine", "train.steps": 50}) == {}
     assert "tagging.context" not in chosen(CONLL, {"train.batch_size": 32})
-    assert chosen(CONLL, {"encoder.name": "mine", "train.steps": 50, "tagging.context": 64}) == {"augment.lone": 0.5}
+    assert chosen(CONLL, {"encoder.name": "mine", "train.steps": 50, "tagging.context": 64}) == {"augment.lone": 0.7}
 
 
 def test_a_trial_calibrates_the_final_tagger_as_a_surer_one():
     judged = [Judged(0.99, True), Judged(0.99, False), Judged(0.999, True), Judged(0.8, False)] * 5
     assert calibrate(judged)(0.99) < fit_calibration(judged)(0.99) < 0.99
-    assert calibrate(judged[:9]) == Calibration()
 
 
 def test_stages_go_on_from_a_run_that_had_a_trial(command, cli, write, tmp_path):
@@ -154,3 +153,11 @@ def test_a_recipe_is_found_by_name_from_any_folder(cli, tmp_path, monkeypatch):
 def test_a_shipped_recipe_leaves_nothing_to_choose(path):
     config = tasks.read_config(path)
     assert config.given is None or tasks.recipe_for(config).load_data is not ner.tagging.train.load_data
+
+
+def test_a_trial_with_few_entities_leans_on_the_usual_line():
+    assert calibrate([]) == Calibration()
+    lucky = calibrate([Judged(0.999, True)] * 3)
+    assert lucky.entities == 3
+    assert 0.7 < lucky(0.999) < 0.85
+    assert calibrate([Judged(0.999, True)] * 300)(0.999) > 0.95
