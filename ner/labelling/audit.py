@@ -1,13 +1,12 @@
 """The work of `ner audit`: ranks labelled sentences by how strongly a tagger disagrees with them.
 
-A word's suspicion is the log-odds of the tagger's best other type against the gold type. The tagger's view of the same
-word elsewhere, in the document and in the corpus, is added to that, since it seldom makes one mistake everywhere.
+A sentence is as suspect as its least probable gold tag (Wang and Mueller 2022).
 """
 
 import math
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -20,10 +19,8 @@ from ner.tagging.decoding.decoder import Decoder
 from ner.tagging.decoding.scheme import labels_for
 from ner.tagging.predictor import Predictor
 from ner.text.document import Document, Mention, Sentence, Span, in_buffers, without_overlaps
-from ner.text.tags import spans_to_tags, split_tag
+from ner.text.tags import spans_to_tags
 
-VOTE_WEIGHT = 0.5  # chosen on mistakes that were planted in CoNLL-2003's dev set
-BOUNDARY_DISCOUNT = 2.0  # in log-odds, for a doubt only about where one entity ends and the next begins
 TINY = 1e-12
 
 
@@ -109,27 +106,14 @@ def _nested_suspicions(
     return suspicions
 
 
-def audit(by_document: Sequence[list[Opinion]], types: Sequence[str]) -> tuple[list[Finding], list[Name]]:
+def audit(everything: Sequence[Opinion], types: Sequence[str]) -> tuple[list[Finding], list[Name]]:
     """Returns a finding for each sentence, the most suspect first, and the names that are labelled in several ways."""
     labels = labels_for(types)
-    type_of_tag = np.array([[split_tag(label)[1] == name for name in ("", *types)] for label in labels], dtype=float)
-
-    def votes_in(some: Collection[Opinion]) -> dict[str, np.ndarray]:
-        votes: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(len(types) + 1))
-        for opinion in some:
-            for word, row in zip(opinion.sentence.words, opinion.tags @ type_of_tag, strict=True):
-                votes[word.casefold()] += row
-        return votes
-
-    everything = [opinion for document in by_document for opinion in document]
-    corpus_votes = votes_in(everything)
     shown = [_as_shown(number, opinion) for number, opinion in enumerate(everything)]
-    findings: list[Finding] = []
-    for document in by_document:
-        votes = (corpus_votes, votes_in(document))
-        for opinion in document:
-            suspicions = np.maximum(word_suspicions(opinion, labels, type_of_tag, votes), opinion.nested_suspicions)
-            findings.append(_finding(shown[len(findings)], opinion.suggested, suspicions))
+    findings = []
+    for sentence, opinion in zip(shown, everything, strict=True):
+        suspicions = np.maximum(word_suspicions(opinion, labels), opinion.nested_suspicions)
+        findings.append(_finding(sentence, opinion.suggested, suspicions))
 
     names: list[Name] = []
     for text, mentions in inconsistent_names([opinion.sentence for opinion in everything]):
@@ -141,28 +125,12 @@ def audit(by_document: Sequence[list[Opinion]], types: Sequence[str]) -> tuple[l
     return sorted(findings, key=lambda finding: -finding["suspicion"]), names
 
 
-def word_suspicions(
-    opinion: Opinion, labels: list[str], type_of_tag: np.ndarray, all_votes: Sequence[dict[str, np.ndarray]]
-) -> np.ndarray:
-    """Returns [words], in log-odds. A word of a type that is not audited has -inf."""
-    words = opinion.sentence.words
-    if not words:
-        return np.zeros(0)
-    rows = np.arange(len(words))
-    tags = spans_to_tags(opinion.sentence.spans, len(words))
-    gold_tags = np.array([labels.index(tag) if tag in labels else 0 for tag in tags])
-    gold = type_of_tag[gold_tags].argmax(axis=1)
-    probabilities = opinion.tags @ type_of_tag
-    rival = np.where(type_of_tag[gold_tags], -1, probabilities).argmax(axis=1)
-
-    of_type = np.log((probabilities[rows, rival] + TINY) / (probabilities[rows, gold] + TINY))
-    other_role = probabilities[rows, gold] - opinion.tags[rows, gold_tags]
-    of_boundary = np.log((np.maximum(other_role, 0) + TINY) / (opinion.tags[rows, gold_tags] + TINY))
-    of_boundary = np.where(gold > 0, np.minimum(of_boundary, -of_type) - BOUNDARY_DISCOUNT, -np.inf)
-    for votes in all_votes:
-        elsewhere = np.array([votes[word.casefold()] for word in words]) - probabilities
-        of_type += VOTE_WEIGHT * np.log((elsewhere[rows, rival] + 1) / (elsewhere[rows, gold] + 1))
-    return np.where([tag in labels for tag in tags], np.maximum(of_type, of_boundary), -np.inf)
+def word_suspicions(opinion: Opinion, labels: list[str]) -> np.ndarray:
+    """Returns [words]: the log-odds against each gold tag. A word of a type that is not audited has -inf."""
+    tags = spans_to_tags(opinion.sentence.spans, len(opinion.sentence.words))
+    is_gold = np.array(tags, dtype=str)[:, None] == np.array(labels)
+    log_odds = np.log(((opinion.tags * ~is_gold).sum(axis=1) + TINY) / ((opinion.tags * is_gold).sum(axis=1) + TINY))
+    return np.where(is_gold.any(axis=1), log_odds, -np.inf)
 
 
 def _as_shown(number: int, opinion: Opinion) -> ShownSentence:

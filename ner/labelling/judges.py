@@ -3,6 +3,7 @@
 import tempfile
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from ner.config.loading import changed_sections
@@ -38,7 +39,7 @@ def audit_with(tagger: Predictor, run: RunFolder | None, source: Source) -> tupl
                 f"the tagger was trained on {counted(seen, 'sentence')} here, and will repeat their mistakes; "
                 "leave out --ckpt to audit them"
             )
-    return audit(list(opinions(tagger, corpus.documents, types)), types)
+    return audit(list(chain(*opinions(tagger, corpus.documents, types))), types)
 
 
 def audit_out_of_fold(config: Config, source: Source) -> tuple[list[Finding], list[Name]]:
@@ -64,7 +65,7 @@ def audit_out_of_fold(config: Config, source: Source) -> tuple[list[Finding], li
         with tempfile.TemporaryDirectory() as folder:
             train = partial(judge_fold, replace(corpus, documents=held))
             execute(config, Path(folder), partial(_given, splits), train, resume=False, overwrite=False)
-    return audit([by_document[id(document)] for document in documents], types)
+    return audit([opinion for document in documents for opinion in by_document[id(document)]], types)
 
 
 def _given(splits: Splits, config: Config) -> Splits:

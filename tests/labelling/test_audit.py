@@ -110,7 +110,7 @@ def opinions(write):
         spans = [span._replace(label="PER") if sentence.words[span.start] == "Ada" else span for span in sentence.spans]
         tags = spans_to_tags(spans, len(sentence.words))
         probabilities = np.array([[0.96 if label == tag else 0.01 for label in labels] for tag in tags])
-        found.append([Opinion(document, sentence, probabilities, spans, np.full(len(tags), -np.inf))])
+        found.append(Opinion(document, sentence, probabilities, spans, np.full(len(tags), -np.inf)))
     return found
 
 
@@ -130,7 +130,7 @@ def test_each_line_number_is_that_of_its_word(opinions, tmp_path):
 
 
 def test_a_doubt_about_a_nested_entity_is_placed_at_that_entity(opinions):
-    opinions[2][0].nested_suspicions[4] = 20
+    opinions[2].nested_suspicions[4] = 20
     findings, _ = audit(opinions, TYPES)
     assert (findings[0]["word"]["text"], findings[0]["line"], findings[0]["suspicion"]) == ("York", 15, 20)
 
