@@ -1,11 +1,12 @@
 """Place entities that are given as strings, without offsets, in their text."""
 
 from bisect import bisect_left
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from ner.text.document import Document, Span, sentence_key
+from ner.text.units import SCRIPTS, split_words
 
 LONGEST_STRING = 500  # characters; a longer one is not looked for, which keeps the time linear in the text
 
@@ -27,11 +28,15 @@ def place_strings(document: Document, strings: Sequence[tuple[str, str]], in_ord
     A string covers whole words. Its white space and Unicode form do not count, and its letter case counts only if the
     text has it in that case. It takes its first unused occurrence after the previous string, or else its first unused
     one. An occurrence within a longer string comes last, so "Paris" is nested in "Paris Hilton" only if it must be.
-    A string that is listed more often than it occurs gets its last span again.
+    A string that is listed more often than it occurs is also looked for without Korean particles and Hebrew or Arabic
+    prefixes, as 서울 in 서울에서. Failing that, it gets its last span again.
     """
     text = document.text or ""
     distinct = {string for string, _ in strings}
-    by_key = find_occurrences(document, {key_of(string) for string in distinct if len(string) <= LONGEST_STRING})
+    listed = Counter(key_of(string) for string, _ in strings if len(string) <= LONGEST_STRING)
+    by_key = find_occurrences(document, listed)
+    if lacking := [key for key in listed if not key.isascii() and len(by_key.get(key, [])) < listed[key]]:
+        by_key |= find_occurrences(split_words(document, tuple(SCRIPTS)), lacking)
     occurrences = {string: prefer_same_case(by_key.get(key_of(string), []), string, text) for string in distinct}
     nested = find_nested({extent for extents in occurrences.values() for extent in extents})
     apart = {string: [extent for extent in occurrences[string] if extent not in nested] for string in distinct}
