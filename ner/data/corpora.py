@@ -63,6 +63,7 @@ def read_corpus(
     labelled: bool = True,
     known_types: Collection[str] = (),
     of_guesses: bool = False,
+    keeps_unlabelled: bool = False,
 ) -> Corpus:
     """Read a source whole.
 
@@ -71,7 +72,7 @@ def read_corpus(
     """
     source = with_split(source)
     check_format_option(source)
-    corpus = Corpus(source, source.name or default_name(source), source.path, labelled, of_guesses)
+    corpus = Corpus(source, source.name or default_name(source), source.path, labelled, of_guesses, keeps_unlabelled)
     if isinstance(source.path, memory.InMemory):
         corpus.where = f"the {default_name(source)}"
         corpus.documents = memory.read(source.path.content, corpus, source.split or role)

@@ -18,6 +18,7 @@ SPLIT_WORDS = {
 }
 SHARD = re.compile(r"\d+-of-\d+")
 CUTS_A_WORD = "span that cuts a word"  # a kind of oddity
+UNLABELLED = "\0unlabelled"  # the field that marks a text which `ner label` could not label; no file has this key
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,7 @@ class Corpus:
     where: str  # the file being read, for messages
     labelled: bool = True  # whether labels are required
     of_guesses: bool = False  # whether the labels are wanted as a model's predictions, and not as gold
+    keeps_unlabelled: bool = False  # whether `UNLABELLED` texts stay, for a scorer to line two files up
     documents: list[Document] = field(default_factory=list)
     how: dict[str, str] = field(default_factory=dict)  # what was detected or chosen
     found: list[dict[str, Any]] = field(default_factory=list)  # the source options as detected, for each file

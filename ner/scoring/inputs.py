@@ -9,7 +9,7 @@ from ner import schema
 from ner.data.corpora import copy_for_relabelling, unify_types
 from ner.data.formats.common.offsets import AS_GIVEN, read_raw_texts
 from ner.data.formats.common.spans import Record, to_raw_text
-from ner.data.source import Corpus, Source
+from ner.data.source import UNLABELLED, Corpus, Source
 from ner.messages import UserError, counted, warn
 from ner.scoring.passages import Passage, pair_up
 from ner.text.document import Document, Sentence, Span, collector_paused
@@ -112,6 +112,9 @@ def to_documents(side: list[Any], name: str, source: Source) -> list[Document]:
         if not isinstance(item, dict) or not isinstance(item.get("text"), str):
             raise corpus.error(number, f"expected a record with a text and entities, not {str(item)[:60]!r}")
         record = Record(number, item)
+        if item.get("entities") is None and item.get("unlabelled"):
+            warn(f"{corpus.place(number)}: text that `ner label` could not label, left out")
+            record.values = item | {UNLABELLED: True}
         if "entities" not in item and any(item.get(key) for key in ("spans", "label", "labels", "ents")):
             record.add_fault("a record's spans should stand under 'entities'")
         texts.append(to_raw_text(record, "text", "entities", corpus))

@@ -2,12 +2,13 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, product, zip_longest
 from typing import NamedTuple
 
 import numpy as np
 
-from ner.data.source import Source
+from ner.data.source import UNLABELLED, Source
 from ner.messages import UserError, counted
 from ner.text.document import (
     INVISIBLE,
@@ -84,7 +85,20 @@ def pair_up(gold: Sequence[Document], predicted: Sequence[Document], source: Sou
     leaves_types_out = source and (source.drop or source.types or source.rename)
     if leaves_types_out or any(document.annotated is not None for document in gold):
         passages = [_keep_scored_types(passage, gold[passage.document], source or Source("")) for passage in passages]
+    if any(UNLABELLED in document.fields for document in chain(gold, predicted)):
+        marks = _pair_by_characters(_unlabelled_words(gold), _unlabelled_words(predicted), with_relations=False)
+        passages = [passage for passage, mark in zip(passages, marks, strict=True) if not (mark.gold or mark.predicted)]
     return passages
+
+
+def _unlabelled_words(documents: Sequence[Document]) -> list[Document]:
+    """Make each word of an unlabelled text a span, and nothing else, so that pairing finds the sentences it touches."""
+    marked = []
+    for document in map(Document.with_text, documents):
+        sentences = document.sentences if UNLABELLED in document.fields else []
+        words = [Span(start, end, "") for sentence in sentences for start, end in sentence.offsets or []]
+        marked.append(replace(document, entities=words, relations=[]))
+    return marked
 
 
 def is_scored(label: str, gold: Document, source: Source) -> bool:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,8 @@ from ner.text.tags import type_key
 
 FORMAT = 1
 RUN_KEYS = ("format", "gold")  # a record that has both is a run's, however it has been saved since
+
+read_side = partial(read_corpus, keeps_unlabelled=True)  # `pair_up` leaves those texts out of both sides
 
 
 def prediction_lines(
@@ -64,7 +67,7 @@ def read_passages(source: Source, gold: Source | None = None, column: str | None
     if gold is None and (records := run_records(Path(source.path))):
         return read_run_predictions(records, source)
 
-    gold_corpus = read_corpus(gold or source, of_guesses=gold is None)
+    gold_corpus = read_side(gold or source, of_guesses=gold is None)
     with silenced():  # a type that is renamed need not be on both sides
         if gold is None:
             chosen = column or choose_predicted_column(gold_corpus, columns_in_gold=0)
@@ -77,13 +80,13 @@ def read_passages(source: Source, gold: Source | None = None, column: str | None
         gold_types = gold_corpus.type_counts()
         spelt_as_gold = set(map(type_key, gold_types))
         known = {*gold_types, *(name for name in named_in_options if type_key(name) not in spelt_as_gold)}
-        prediction = read_corpus(
+        prediction = read_side(
             replace(source, tag_column=chosen or source.tag_column), known_types=known, of_guesses=True
         )
         if chosen is None:
             chosen = choose_predicted_column(prediction, len(gold_corpus.label_columns))
             if chosen and chosen != prediction.label_column:
-                prediction = read_corpus(replace(source, tag_column=chosen), known_types=known)
+                prediction = read_side(replace(source, tag_column=chosen), known_types=known)
     if chosen and not column:
         prediction.how["ambiguity"] = f"took the predictions from column {chosen}; choose with --predicted-column"
 
@@ -116,7 +119,7 @@ def read_gold_beside(predicted_column: str | None, corpus: Corpus) -> Corpus:
         raise corpus.error(0, "found no two columns of gold and predicted tags; give the gold file too")
     # Among columns without names the gold is the last before the prediction, as conlleval has it.
     if not source.tag_column and (corpus.label_column not in others or predicted_column.isdecimal()):
-        corpus = read_corpus(replace(source, tag_column=others[-1]))
+        corpus = read_side(replace(source, tag_column=others[-1]))
     corpus.how.pop("ambiguity", None)
     return corpus
 

@@ -5,7 +5,7 @@ from typing import Any
 from ner.data.formats.common.evidence import is_tag
 from ner.data.formats.common.names import PREDICTED, SPAN_KEYS, TEXT_KEYS, WORD_KEYS
 from ner.data.formats.common.spans import Record, is_span
-from ner.data.source import Corpus, option
+from ner.data.source import UNLABELLED, Corpus, option
 
 NOT_ANNOTATED = "nobody has annotated this task"  # to read that as "no entities" would teach the model so
 PERHAPS_UNOPENED = (
@@ -21,6 +21,9 @@ def flatten_export(value: Any, line: int, corpus: Corpus) -> list[Record]:
             return [Record(line, {"text": text})]
         case [str(text), dict(annotations)]:  # spaCy's training tuples
             return [Record(line, annotations | {"text": text})]
+        case {"unlabelled": str(reason), "text": _} if corpus.labelled and value.get("entities") is None:
+            corpus.remark("text that `ner label` could not label, left out", line, reason)
+            return [Record(line, value | {"entities": [], UNLABELLED: True})] if corpus.keeps_unlabelled else []
         case {"paragraphs": [{"sentences": _}, *_] as paragraphs}:
             return flatten_spacy_2(paragraphs, line, corpus)
         case {"task": {"data": dict()} as task, "result": list()}:  # Label Studio's export to cloud storage
