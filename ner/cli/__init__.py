@@ -17,10 +17,10 @@ from ner.version import VERSION
 
 # Each is a module here, with `add_flags(parser)` and `run(options)`. Its docstring is its line of help.
 COMMANDS = (
-    *("train", "evaluate", "predict", "suggest", "audit", "export", "graph", "order"),
+    *("train", "evaluate", "predict", "label", "suggest", "audit", "export", "graph", "order"),
     *("score", "inspect", "sweep", "curve", "compare"),
 )
-WITHOUT_A_MODEL = ("score", "inspect", "compare")
+WITHOUT_A_MODEL = ("label", "score", "inspect", "compare")
 LEFT_OUT_FOR_EXPORTS = ("torch", "huggingface_hub")  # an install that only runs exports may lack these
 USER_ERROR_STATUS = 2
 BROKEN_PIPE_STATUS = 141

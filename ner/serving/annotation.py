@@ -21,7 +21,7 @@ def to_label_studio(document: Document) -> dict[str, Any]:
     for number, entity in enumerate(data.pop("entities")):
         value = {"start": entity["start"], "end": entity["end"], "text": entity["text"], "labels": [entity["label"]]}
         result = {"id": f"e{number}", "from_name": "label", "to_name": "text", "type": "labels", "value": value}
-        results.append(result | {"score": entity["score"]})
+        results.append(result | ({"score": entity["score"]} if "score" in entity else {}))
     for relation in data.pop("relations") if document.linked else ():
         ends = {"from_id": f"e{relation['head']}", "to_id": f"e{relation['tail']}"}
         results.append({"type": "relation", **ends, "direction": "right", "labels": [relation["label"]]})

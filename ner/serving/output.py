@@ -44,10 +44,10 @@ def types_to_write(tagger: Predictor, source: Source, name: str) -> list[str]:
     return list(filter(None, map(source.renamed, tagger.types_given)))
 
 
-def check_output(tagger: Predictor, style: str, out: Path | None) -> None:
-    if style in ("columns", "doccano", "brat", "label-studio") and tagger.finds_facts:
+def check_output(tagger: Predictor | None, style: str, out: Path | None) -> None:
+    if style in ("columns", "doccano", "brat", "label-studio") and tagger and tagger.finds_facts:
         warn(f"--to {style} shows only the mentions; json has their groups and the facts")
-    elif style in ("columns", "doccano") and tagger.finds_relations:
+    elif style in ("columns", "doccano") and tagger and tagger.finds_relations:
         warn(f"--to {style} cannot hold relations; json, brat and label-studio do")
     if style == "brat" and (out is None or out.is_file() or (out.is_dir() and any(out.iterdir()))):
         raise UserError("--to brat needs --out with a new or empty folder, so that no corrections are overwritten")
