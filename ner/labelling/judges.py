@@ -1,12 +1,13 @@
-"""Where an audit's opinions come from: a given tagger, or for each fold one that has not seen it."""
+"""Where an audit's opinions come from: a given tagger, or one that has seen the data too briefly to learn its slips."""
 
 import tempfile
 from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
-from ner.config.loading import changed_sections
+from ner.config.loading import changed_sections, with_chosen
 from ner.config.sections import Config, DataConfig, TrackingConfig
 from ner.data.corpora import announce, read_corpus, unify_types
 from ner.data.holdout import divisible, into_folds, mark_groups
@@ -17,10 +18,10 @@ from ner.messages import UserError, counted, note, warn
 from ner.runs.folder import RunFolder
 from ner.runs.run import Run, execute
 from ner.runs.splits import Splits, kept_sets, refuse_ruined_rows
+from ner.tagging.defaults import FEWEST_SEEN, choose_encoder, measure
 from ner.tagging.predictor import Predictor
 from ner.tagging.train import fit_tagger, new_tagger, types_in
-
-DEFAULT_FOLDS = 5
+from ner.text.document import Document
 
 
 def audit_with(tagger: Predictor, run: RunFolder | None, source: Source) -> tuple[list[Finding], list[Name]]:
@@ -42,7 +43,8 @@ def audit_with(tagger: Predictor, run: RunFolder | None, source: Source) -> tupl
     return audit(list(chain(*opinions(tagger, corpus.documents, types))), types)
 
 
-def audit_out_of_fold(config: Config, source: Source) -> tuple[list[Finding], list[Name]]:
+def audit_by_training(config: Config, source: Source) -> tuple[list[Finding], list[Name]]:
+    """Trains one tagger briefly on all of the data, or with `data.folds` one for each fold on the others."""
     if config.task != "tagging" or not changed_sections(config) <= {"tagging", "augment"}:
         raise UserError("an audit trains plain taggers, so its config can have no other task, no teacher and no stages")
     corpus = _read(source)
@@ -50,7 +52,10 @@ def audit_out_of_fold(config: Config, source: Source) -> tuple[list[Finding], li
     documents = divisible(corpus.documents)
     if not (types := sorted(types_in(documents))):
         raise UserError(f"{corpus.where} has no entities to audit; see what was read with `ner inspect`")
-    folds = into_folds(documents, config.data.folds or DEFAULT_FOLDS, config.data.seed)
+    if config.given is not None:
+        config = with_chosen(config, _brief_training(config, documents, source.language))
+    data = config.data
+    folds = into_folds(documents, data.folds, data.seed) if data.folds else [(documents, documents)]
     config = replace(config, data=DataConfig(train=()), tracking=TrackingConfig())
     by_document: dict[int, list[Opinion]] = {}
 
@@ -60,12 +65,28 @@ def audit_out_of_fold(config: Config, source: Source) -> tuple[list[Finding], li
         by_document.update(zip(map(id, held.documents), opinions(tagger, held.documents, types), strict=True))
 
     for number, (kept, held) in enumerate(folds, 1):
-        note(f"fold {number} of {len(folds)}")
+        if data.folds:
+            note(f"fold {number} of {len(folds)}")
         splits = Splits(kept, dev=[], test=[], read=[])
         with tempfile.TemporaryDirectory() as folder:
             train = partial(judge_fold, replace(corpus, documents=held))
             execute(config, Path(folder), partial(_given, splits), train, resume=False, overwrite=False)
     return audit([opinion for document in documents for opinion in by_document[id(document)]], types)
+
+
+def _brief_training(config: Config, documents: list[Document], language: str | None) -> dict[str, Any]:
+    """Chooses a small encoder and one pass, or as many as a small corpus needs."""
+    facts = measure(Splits(documents, dev=[], test=[], read=[]), language, on_cpu=True)
+    settings = {
+        "encoder.freeze_embeddings": True,
+        "augment.mentions": 0.3,
+        "train.batch_size": 8,
+        "train.head_lr": config.train.head_lr or 2e-3,
+        "train.epochs": max(FEWEST_SEEN / facts.sentences, 1),
+    }
+    if "encoder.name" in (config.given or ()):
+        return settings
+    return settings | choose_encoder(facts, is_small=True).settings
 
 
 def _given(splits: Splits, config: Config) -> Splits:

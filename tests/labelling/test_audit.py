@@ -195,3 +195,10 @@ def test_the_page_keeps_its_state_in_the_address_and_the_focus_follows(page):
     assert places(page) == [(9, "Paris")]
     page.goto(page.url.partition("#")[0] + "#name=nobody&label=%&all=maybe")
     assert places(page) == [(2, "Ada")]
+
+
+def test_audit_without_a_checkpoint_trains_only_once(trained, cli, planted):
+    path, places = planted
+    printed = cli("audit", path, "--set", f"encoder.name={trained}", "train.steps=5", "train.head_lr=1e-4", "--json")
+    assert printed.err.count("training: ") == 1
+    assert set(places) <= {finding["sentence"] for finding in json_lines(printed.out)[:8]}
