@@ -62,8 +62,12 @@ def _check_for_task(config: Config) -> Config:
         raise UserError(f"{section} is for task: {owners}, and this task is {config.task}")
     for source in sources_of(config):
         check_format_option(source)
-    if config.task != "tagging" or changed_sections(config) - {"tagging", "augment"}:
+    is_plain_tagging = config.task == "tagging" and changed_sections(config) <= {"tagging", "augment"}
+    if not is_plain_tagging:
         refuse_keys(config, ["data.trial"], "anything but plain tagging")
+    may_be_noisy = config.data.train if is_plain_tagging else ()
+    if misplaced := [source.path for source in sources_of(config) if source.noisy and source not in may_be_noisy]:
+        raise UserError(f"{misplaced[0]}: noisy is only for data.train, with no teacher, stage or other task")
     return recipe_for(config).check_config(config)
 
 

@@ -71,10 +71,11 @@ def test_a_finished_run_scores_and_predicts_as_it_did(release, kind, stored, cli
 def test_an_interrupted_run_goes_on_as_the_unbroken_one_did(kind, stored, cli, tmp_path):
     said = cli("train", "--config", "config.json", "--out", "interrupted", "--resume").err
     assert "resumed at step 50" in said
-    # A term list's loss has gained a constant, which leaves its gradients as they were.
-    key = "grad_norm" if kind == "terms" else "train_loss"
-    logs = (json_lines((tmp_path / run / "metrics.jsonl").read_text()) for run in ("interrupted", "finished"))
-    found, expected = ([line[key] for line in log if key in line] for log in logs)
+    found, expected = losses(tmp_path / "interrupted"), losses(tmp_path / "finished")
+    if kind == "terms":  # its weights and its optimiser go on, under the plain loss
+        assert "its remaining steps learn the labels as they are" in said
+        assert len(found) == len(expected)
+        found, expected = found[:5], expected[:5]
     assert found == pytest.approx(expected, rel=0.02, abs=2e-3)
     assert "has changed" not in cli("evaluate", "--ckpt", "interrupted").err
 

@@ -12,6 +12,7 @@ from ner.storage import as_json_line
 def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument("file", nargs="?", metavar="FILE", help="the labelled data (default: the built-in sample)")
     flags.add_config_flags(parser)
+    parser.add_argument("--noisy", action="store_true", help="FILE's labels are often wrong, as a model's are")
     parser.add_argument("--list", action="store_true", help="list the recipes for --config and the keys for --set")
     parser.add_argument("--quiet", action="store_true", help="print only warnings and the results")
     parser.add_argument("--resume", action="store_true", help="continue the run in --out, or start it if there is none")
@@ -29,7 +30,11 @@ def run(options: Namespace) -> None:
     overrides = parse_overrides(options.set)
     if options.file and "data.train" in overrides:
         raise UserError("FILE is data.train, so give only one of the two")
-    config = tasks.read_config(options.config, ({"data.train": options.file} if options.file else {}) | overrides)
+    if options.noisy and not options.file:
+        raise UserError("--noisy is for FILE; in a config, give the source the option `noisy: true`")
+    if options.file:
+        overrides = {"data.train": {"path": options.file, "noisy": options.noisy}} | overrides
+    config = tasks.read_config(options.config, overrides)
     out = Path(options.out or default_folder(options.config or options.file))
     with without_notes() if options.quiet else nullcontext():
         results = tasks.train(config, out, options.resume, options.overwrite)

@@ -14,8 +14,8 @@ FREE_KEYS = (
     *("train.log_every", "train.save_every", "tracking.tensorboard", "tracking.wandb", "train.auto", "chosen"),
 )
 FREE_BEFORE_THE_FIRST_SAVE = ("teacher.confidence", "teacher.temperature")  # the teacher's output can be put to new use
-# These source options decide the folds and what is scored, even where they leave every document as it is.
-LASTING_OPTIONS = ("group", "drop", "types")
+# These source options decide the folds, the recipe and what is scored, even where they leave every document as it is.
+LASTING_OPTIONS = ("group", "drop", "types", "noisy")
 
 
 def changed_settings(config: Config, given: Config, resolved: Config, has_trained: bool) -> list[str]:

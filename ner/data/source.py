@@ -51,6 +51,7 @@ class Source:
     seed: int = 0
     skip_bad_rows: bool = False
     approved: bool = False
+    noisy: bool = False
 
     def renamed(self, label: str) -> str | None:
         """Return the name under which a type counts, or None if it is left out."""

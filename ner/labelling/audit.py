@@ -5,7 +5,7 @@ A sentence is as suspect as its least probable gold tag (Wang and Mueller 2022).
 
 import math
 from bisect import bisect_right
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
@@ -19,6 +19,7 @@ from ner.tagging.decoding.decoder import Decoder
 from ner.tagging.decoding.scheme import labels_for
 from ner.tagging.predictor import Predictor
 from ner.text.document import Document, Mention, Sentence, Span, in_buffers, without_overlaps
+from ner.text.names import uses_of_names
 from ner.text.tags import spans_to_tags
 
 TINY = 1e-12
@@ -159,21 +160,7 @@ def inconsistent_names(sentences: Sequence[Sentence]) -> list[tuple[str, list[Me
 
     The most lopsided come first, since their rarer label is the likeliest to be a slip.
     """
-    uses: dict[tuple[str, ...], list[Mention]] = defaultdict(list)
-    for number, sentence in enumerate(sentences):
-        for span in sentence.spans:
-            uses[tuple(sentence.words[span.start : span.end])].append(Mention(number, span))
-    lengths = defaultdict(set)
-    for words in uses:
-        lengths[words[0]].add(len(words))
-    for number, sentence in enumerate(sentences):
-        marked = {word for span in sentence.spans for word in range(span.start, span.end)}
-        for start, word in enumerate(sentence.words):
-            for length in lengths.get(word, ()):
-                words = tuple(sentence.words[start : start + length])
-                if len(words) == length and words in uses and marked.isdisjoint(range(start, start + length)):
-                    uses[words].append(Mention(number, Span(start, start + length, NO_ENTITY)))
-
+    uses = uses_of_names(sentences, unmarked=NO_ENTITY)
     lopsidedness = {}
     for words, mentions in uses.items():
         counts = sorted(Counter(span.label for _, span in mentions).values(), reverse=True)

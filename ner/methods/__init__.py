@@ -2,6 +2,7 @@
 
 from ner.methods import folds
 from ner.methods.continual import recipe as continual
+from ner.methods.noisy import recipe as noisy
 from ner.methods.teacher import recipe as teacher
 from ner.methods.teacher import terms
 from ner.runs.task import Recipe
@@ -11,5 +12,6 @@ RECIPES: dict[str, Recipe] = {
     "continual": continual.RECIPE,
     "terms": terms.RECIPE,
     "teacher": teacher.RECIPE,
+    "noisy": noisy.RECIPE,
     "folds": folds.RECIPE,
 }

@@ -121,6 +121,8 @@ def read_splits(settings: DataConfig, known_types: Collection[str] = ()) -> Spli
     unify_types([*dev, *test], {*known_types, *(name for corpus in train for name in corpus.type_counts())})
     for corpus in train:
         mark_groups(corpus)
+        for document in corpus.documents:
+            document.noisy = corpus.source.noisy
     return Splits(documents_of(train), dev, test, read=[*train, *dev, *test])
 
 

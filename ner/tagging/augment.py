@@ -1,16 +1,18 @@
 """Changes training sentences at random: swaps their mentions, changes their case, and takes their context away."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from ner.config.sections import AugmentConfig
-from ner.tagging.examples import Example
+from ner.tagging.examples import DOUBTED, Example
 from ner.tagging.tagger import Tagger
 from ner.text.document import Document, Sentence, Span, counted_from, without_overlaps
+
+Name = tuple[tuple[str, ...], str]  # its words and its type
 
 
 class Replacement(NamedTuple):
@@ -21,7 +23,9 @@ class Replacement(NamedTuple):
 class Augmenter:
     """Draws a new variant of an example each time that it is trained on."""
 
-    def __init__(self, tagger: Tagger, examples: Sequence[Example], settings: AugmentConfig) -> None:
+    def __init__(
+        self, tagger: Tagger, examples: Sequence[Example], settings: AugmentConfig, more_names: Iterable[Name] = ()
+    ) -> None:
         self.tagger = tagger
         self.settings = settings
         # Each name is listed once, so that rare names are drawn as often as common ones.
@@ -30,6 +34,8 @@ class Augmenter:
             for sentence in example.sentences:
                 for span, mention in replaceable_mentions(sentence):
                     by_type[span.label].add(mention)
+        for words, label in more_names:
+            by_type[label].add(Replacement(words, (Span(0, len(words), label),)))
         self.mentions = {name: sorted(mentions) for name, mentions in by_type.items()}
 
     def __call__(self, example: Example, rng: np.random.Generator) -> list[Example]:
@@ -62,7 +68,7 @@ class Augmenter:
 
 def replaceable_mentions(sentence: Sentence) -> Iterator[tuple[Span, Replacement]]:
     """Yields the outermost entities in order, except those that another entity crosses."""
-    for outer in without_overlaps(sentence.spans):
+    for outer in without_overlaps(span for span in sentence.spans if span.label != DOUBTED):
         touching = [span for span in sentence.spans if span.start < outer.end and outer.start < span.end]
         if all(outer.start <= span.start and span.end <= outer.end for span in touching):
             inside = tuple(counted_from(outer.start, span) for span in touching)

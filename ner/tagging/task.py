@@ -27,7 +27,8 @@ from ner.tagging.evaluate import evaluate_tagger
 
 def is_plain(config: Config) -> bool:
     """Tells whether a config asks for nothing that only another recipe can do."""
-    return not config.data.folds and changed_sections(config) <= {"tagging", "augment"}
+    is_noisy = any(source.noisy for source in config.data.train)
+    return not (config.data.folds or is_noisy) and changed_sections(config) <= {"tagging", "augment"}
 
 
 def train(run: Run, splits: Splits) -> Results:

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any, NotRequired
 
 import torch
-from torch import nn
 
 from ner import schema
 from ner.config.loading import refuse_keys
@@ -23,7 +22,7 @@ from ner.scoring.calibration import Calibration, Judged, fit_calibration
 from ner.scoring.familiarity import TrainingText
 from ner.scoring.passages import pooled
 from ner.scoring.scores import strict_scores, warn_of_unknown_types
-from ner.tagging.augment import Augmenter
+from ner.tagging.augment import Augmenter, Name
 from ner.tagging.checkpoint import load_tagger, save_tagger, start_tagger
 from ner.tagging.decoding.scheme import labels_for
 from ner.tagging.defaults import with_choices
@@ -86,12 +85,9 @@ def train(run: Run, splits: Splits, types: Collection[str] = ()) -> Results:
     return run.finish(progress, final_scores(run, splits, progress))
 
 
-def fit_tagger(
-    run: Run, tagger: Tagger, splits: Splits, documents: Sequence[Document], model: nn.Module | None = None
-) -> Progress:
-    """Trains on the documents. `model` may be a view of the tagger's own that has another loss."""
+def fit_tagger(run: Run, tagger: Tagger, splits: Splits, documents: Sequence[Document]) -> Progress:
     return run.fit(
-        model or tagger.model,
+        tagger.model,
         batches_of(run, tagger, documents),
         tagger.hidden_size,
         validate=validator(run, tagger, splits),
@@ -99,10 +95,11 @@ def fit_tagger(
     )
 
 
-def batches_of(run: Run, tagger: Tagger, documents: Sequence[Document]) -> Batches:
+def batches_of(run: Run, tagger: Tagger, documents: Sequence[Document], more_names: Sequence[Name] = ()) -> Batches:
+    """Returns the run's batches. `augment.mentions` swaps in the documents' own names, and `more_names`."""
     examples = tagger.examples(documents)
     settings = run.config.augment
-    augmenter = Augmenter(tagger, examples, settings) if settings != AugmentConfig() else None
+    augmenter = Augmenter(tagger, examples, settings, more_names) if settings != AugmentConfig() else None
     return run.batches(examples, tagger.collate, augmenter)
 
 

@@ -6,22 +6,19 @@ second half goes on from there with all of the data.
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
-from functools import partial
 
 from ner.data.holdout import hold_out
 from ner.messages import note
 from ner.report.terminal import f1_with_interval
-from ner.runs.folder import Results, RunFolder
+from ner.runs.folder import Results
 from ner.runs.run import Run
 from ner.runs.splits import Splits
 from ner.scoring.calibration import LEAST_SLOPE, Calibration, Judged, fit_calibration
 from ner.scoring.scores import strict_scores
 from ner.tagging import train as plain
-from ner.tagging.checkpoint import save_tagger
 from ner.tagging.evaluate import run_tagger
-from ner.training.log import StageStart
+from ner.tagging.stages import Stages
 from ner.training.settings import resolve
-from ner.training.state import Progress
 
 # The second half makes a tagger surer, and hardly more precise. Measured on the dev sets of three genres.
 GROWTH_OF_LOG_ODDS = 1.35
@@ -51,24 +48,16 @@ def train(run: Run, splits: Splits) -> Results:
     first_half = replace(settings, steps=(settings.steps + 1) // 2)
     second_half = replace(settings, steps=max(settings.steps // 2, 1))
 
-    folder = RunFolder(run.folder.last / "trial")
-    run.claim(run.folder.pattern_for(folder.state))
     run.begin(replace(run.config, train=settings))
-    if not run.world.on_rank_zero(run.folder.state.exists):  # if it does, the second half has begun
-        progress = run.fit_stage(
-            tagger.model, plain.batches_of(run, tagger, kept), first_half, None, lambda _: None, folder
-        )
+    stages = Stages(run, tagger)
+    if not stages.is_past(0):
+        stages.fit_early(0, plain.batches_of(run, tagger, kept), first_half)
         evaluation = run_tagger(tagger, plain.as_corpus(held), run.world)
         scores = strict_scores(evaluation.passages)
         note(f"trial: F1 {f1_with_interval(scores)} on the sentences that were kept back")
-        run.memorise(trial=scores, calibration=asdict(calibrate(evaluation.judged)), first_half=asdict(progress))
+        run.memorise(trial=scores, calibration=asdict(calibrate(evaluation.judged)))
 
     memo = run.record["memo"]
     tagger.calibration = Calibration(**memo["calibration"])
-    first = Progress(**memo["first_half"])
-    start = StageStart(step=first.step, byte=first.log_size)
-    second = run.fit_stage(tagger.model, batches, second_half, None, partial(save_tagger, tagger), run.folder, start)
-    run.world.on_rank_zero(run.folder.delete, [run.folder.pattern_for(folder.state)])
-    run.training_seconds += first.seconds
-    progress = Progress(first.step + second.step, best_step=first.step + second.step)
+    progress = stages.fit_last(batches, second_half, splits)
     return run.finish(progress, plain.final_scores(run, splits, progress) | {"trial": memo["trial"]})

@@ -110,6 +110,7 @@ class Document:
     ruined: str | None = None  # why its labels cannot be trusted
     annotated: frozenset[str] | None = None  # the types that were labelled, if others may have gone unmarked
     relations: list[Relation] = field(default_factory=list)  # between `entities`
+    noisy: bool = False  # whether its source's labels are often wrong
     linked: bool = False  # whether relations were looked for, even if none was found
     groups: list[Group] | None = None  # if it is known which mentions are the same entity
     facts: list[Fact] | None = None

@@ -1,17 +1,12 @@
 """Term lists, and learning from one."""
 
-import math
-
 import pytest
-import torch
-from helpers import LABELS, started
 
 import ner
 from ner.data.corpora import SAMPLE
 from ner.data.source import Corpus, Source
 from ner.data.terms import read_terms
-from ner.methods.teacher.terms import TermModel
-from ner.text.document import Document, Sentence, Span
+from ner.text.document import Document, Sentence
 
 TRAIN = str(SAMPLE / "train.txt")
 
@@ -74,18 +69,6 @@ def test_what_a_term_list_leaves_open_is_named(write):
     ]:
         with pytest.raises(ValueError, match=message):
             terms_in(write(content))
-
-
-def test_an_unmatched_word_is_not_trusted_to_be_outside(checkpoint):
-    tagger = started(checkpoint(), LABELS)
-    sentence = Sentence(["in", "Oslo"], [Span(1, 2, "LOC")])
-    documents = [Document([sentence], annotated=frozenset()), Document([sentence], annotated=frozenset(["LOC", "PER"]))]
-    batch = tagger.collate(tagger.examples(documents))
-    with torch.no_grad():
-        loss, count = TermModel(tagger.model, {"LOC"}, coverage=0.6).eval()(batch)
-        first, second = tagger.model.output(batch).scores.exp()[:2].tolist()
-    matched = (first[0] + 0.4 * (first[1] + first[2]) + first[3] + first[4]) * 0.6 * (second[1] + 0.4 * second[2])
-    assert count == 4 and float(loss) == pytest.approx(-math.log(matched * first[0] * second[1]), rel=1e-4)
 
 
 def test_a_tagger_learns_from_terms_alone_or_beside_gold(one_file_config, write, tmp_path):

@@ -114,7 +114,7 @@ def test_a_resumed_run_keeps_its_choices_and_ends_with_the_same_bits(step, comma
     assert losses(tmp_path / "broken") == losses(tmp_path / "whole")
     for name in ("best/model.safetensors", "best/ner.json"):
         assert (tmp_path / "broken" / name).read_bytes() == (tmp_path / "whole" / name).read_bytes()
-    assert not (tmp_path / "broken/last/trial").exists()
+    assert not (tmp_path / "broken/last/stages").exists()
 
 
 def test_the_trial_is_scored_before_it_is_trained_on(command, cli, tmp_path, monkeypatch):
