@@ -39,7 +39,7 @@ def tags_among(types: Collection[str]) -> set[str]:
 
 
 def join_spans(spans: list[Span], owner: Document | Sentence, tags: dict[str, str], text: str | None) -> list[Span]:
-    """Return the entities that `spans` make, and move their `owner`'s relations to them. Without text, count words."""
+    """Return the entities that `spans` make, with their `owner`'s relations and ids. Without text, count words."""
     runs: list[tuple[str, list[Span]]] = []
     open_runs: dict[str, list[Span]] = {}
     for span in sorted(set(spans)):
@@ -58,6 +58,8 @@ def join_spans(spans: list[Span], owner: Document | Sentence, tags: dict[str, st
     whole = {piece: Span(run[0].start, run[-1].end, name) for name, run in runs for piece in run}
     kept = [relation for relation in owner.relations if relation.head in whole and relation.tail in whole]
     owner.relations = [Relation(whole[head], whole[tail], label) for head, tail, label in kept]
+    if owner.concepts:
+        owner.concepts = {whole[piece]: concept for piece, concept in owner.concepts.items() if piece in whole}
     return sorted(set(whole.values()))
 
 

@@ -13,7 +13,7 @@ from ner.data.source import Corpus, Source
 from ner.messages import UserError
 from ner.scoring.familiarity import TrainingText
 from ner.storage import check_format, read_json, write_text
-from ner.text.document import Document, Fact, Mention, Relation, Sentence, Span
+from ner.text.document import Concept, Document, Fact, Mention, Relation, Sentence, Span
 
 FORMAT = 3
 FILE = "sets.json"
@@ -61,12 +61,16 @@ def _set(stored: dict[str, Any]) -> Corpus:
 def document_to_json(document: Document) -> dict[str, Any]:
     """Keeps a document's text, words and labels, and none of its record's other fields."""
     sentences = [
-        {key: getattr(sentence, key) for key in ("words", "spans", "offsets", "relations")}
+        {key: getattr(sentence, key) for key in ("words", "spans", "offsets", "relations")} | _ids_to_json(sentence)
         for sentence in document.sentences
     ]
     labels = {key: getattr(document, key) for key in ("entities", "relations", "linked", "groups", "facts")}
     annotated = None if document.annotated is None else sorted(document.annotated)
-    return {"sentences": sentences, "text": document.text, "annotated": annotated} | labels
+    return {"sentences": sentences, "text": document.text, "annotated": annotated} | labels | _ids_to_json(document)
+
+
+def _ids_to_json(holder: Document | Sentence) -> dict[str, Any]:
+    return {"ids": [(span, concept.ids) for span, concept in holder.concepts.items()]} if holder.concepts else {}
 
 
 def document_from_json(stored: dict[str, Any]) -> Document:
@@ -74,7 +78,8 @@ def document_from_json(stored: dict[str, Any]) -> Document:
     for sentence in stored["sentences"]:
         spans = [Span(*span) for span in sentence["spans"]]
         offsets = sentence["offsets"] and [(start, end) for start, end in sentence["offsets"]]
-        sentences.append(Sentence(sentence["words"], spans, offsets, relations=_relations(sentence)))
+        relations = _relations(sentence)
+        sentences.append(Sentence(sentence["words"], spans, offsets, relations=relations, concepts=_concepts(sentence)))
     groups, facts = stored.get("groups"), stored.get("facts")
     return Document(
         sentences,
@@ -85,7 +90,12 @@ def document_from_json(stored: dict[str, Any]) -> Document:
         linked=stored.get("linked", False),
         groups=groups and [tuple(Mention(index, Span(*span)) for index, span in group) for group in groups],
         facts=facts and [Fact(*fact) for fact in facts],
+        concepts=_concepts(stored),
     )
+
+
+def _concepts(stored: dict[str, Any]) -> dict[Span, Concept] | None:
+    return {Span(*span): Concept(tuple(ids)) for span, ids in stored.get("ids", ())} or None
 
 
 def _relations(stored: dict[str, Any]) -> list[Relation]:

@@ -258,12 +258,14 @@ def by_sentence(document: Document) -> list[Document]:
         end = max([ends[index], *(start + span.end for span in entities[index])])
         moved = replace(sentence, offsets=[(first - start, last - start) for first, last in sentence.offsets or []])
         text = document.text[start:end]
+        linked = {span: (document.concepts or {}).get(counted_from(-start, span)) for span in entities[index]}
         parts.append(
             replace(
                 _sentence_alone(document, index),
                 sentences=[moved],
                 text=text,
                 entities=entities[index],
+                concepts={span: concept for span, concept in linked.items() if concept} or None,
                 relations=relations[index],
                 line=document.line,
             )

@@ -11,13 +11,23 @@ from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 from ner.data.formats.common.file import HEAD_CHARACTERS, InputFile
-from ner.data.formats.common.offsets import AS_GIVEN, RawRelation, RawSpan, RawText, read_raw_texts
+from ner.data.formats.common.names import CONCEPT_KEYS, plain_name
+from ner.data.formats.common.offsets import (
+    AS_GIVEN,
+    BETWEEN_NLM_IDS,
+    RawRelation,
+    RawSpan,
+    RawText,
+    parse_ids,
+    read_raw_texts,
+)
 from ner.data.formats.json_records import parse_values
 from ner.data.source import Corpus
 from ner.text.document import Document
 
 XML_OPENING = re.compile(r"\s*(?:<[?!][^>]*>\s*)*<collection[\s>]")
 TYPE_INFONS = ("type", "entity_type", "relation", "class", "category", "label")
+ID_INFONS = (*CONCEPT_KEYS, "mesh", "omim", "ncbi_gene", "ncbi_taxonomy")
 CHILD_LISTS = ("document", "passage", "sentence", "annotation", "relation", "location", "node")
 LONGEST_GAP = 1000  # characters between passages; a longer one is shortened
 
@@ -130,6 +140,11 @@ def type_of(node: Node) -> str:
     return next((str(infons[key]).strip() for key in TYPE_INFONS if infons.get(key)), "")
 
 
+def ids_of(annotation: Node) -> tuple[str, ...] | None:
+    infons = {plain_name(str(key)): value for key, value in annotation["infons"].items()}
+    return parse_ids(next((str(infons[key]) for key in ID_INFONS if infons.get(key)), ""), BETWEEN_NLM_IDS)
+
+
 def read_annotation(annotation: Node, pieces: list[Piece], raw: RawText, corpus: Corpus) -> RawSpan | None:
     """Place an annotation in the joined text. Several locations are read as one, from the first to the last."""
     label = type_of(annotation)
@@ -155,4 +170,4 @@ def read_annotation(annotation: Node, pieces: list[Piece], raw: RawText, corpus:
         if encoded[start:end] == mention.encode(errors="replace"):
             start = len(encoded[:start].decode(errors="ignore"))
             end = start + len(mention)
-    return RawSpan(piece.start + start, piece.start + end, label, mention)
+    return RawSpan(piece.start + start, piece.start + end, label, mention, ids=ids_of(annotation))

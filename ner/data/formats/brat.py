@@ -4,12 +4,13 @@ import re
 from pathlib import Path
 
 from ner.data.formats.common.file import InputFile
-from ner.data.formats.common.offsets import AS_GIVEN, RawRelation, RawSpan, RawText, read_raw_texts
+from ner.data.formats.common.offsets import AS_GIVEN, RawRelation, RawSpan, RawText, parse_ids, read_raw_texts
 from ner.data.source import Corpus
 from ner.text.document import Document
 
 ENTITY = re.compile(r"(T\S*)\s+(\S+) (\d{1,18} \d{1,18}(?:;\d{1,18} \d{1,18})*)(?:\s(.*))?")
 RELATION = re.compile(r"R\S*\s+(\S+) [^\s:]+:(T\S*) [^\s:]+:(T\S*)")
+NORMALISATION = re.compile(r"N\S*\s+\S+ (T\S*) (\S+).*")
 OTHER_ANNOTATION = re.compile(r"(?:[REAMN#]\d*|\*)\s")
 
 
@@ -42,19 +43,23 @@ def read(file: InputFile, corpus: Corpus) -> list[Document]:
 
 
 def parse_annotations(lines: list[str], raw: RawText, corpus: Corpus) -> None:
-    """Give a text its spans and relations, and the line ends that their offsets counted."""
+    """Give a text its spans, their ids and relations, and the line ends that their offsets counted."""
     entities: list[tuple[str, RawSpan]] = []
     relations: list[tuple[int, re.Match[str]]] = []
+    normalisations: list[tuple[int, re.Match[str]]] = []
     for number, line in enumerate(map(str.strip, lines), 1):
         if found := ENTITY.fullmatch(line):
             entities.append((found[1], parse_entity(found, raw.text, number, corpus)))
         elif found := RELATION.fullmatch(line):
             relations.append((number, found))
+        elif found := NORMALISATION.fullmatch(line):
+            normalisations.append((number, found))
         elif OTHER_ANNOTATION.match(line):
             corpus.remark("annotation that is not an entity, not read", number, line.split()[0])
         elif line:
             raw.add_fault("expected a brat annotation, such as: T1<tab>PER 0 3<tab>Ada", number)
 
+    entities = with_ids(entities, normalisations, corpus)
     raw.text, shift = text_as_counted(raw.text, [span for _, span in entities])
     entities = [(name, span._replace(start=span.start - shift, end=span.end - shift)) for name, span in entities]
     raw.spans = [span for _, span in entities]
@@ -66,6 +71,19 @@ def parse_annotations(lines: list[str], raw: RawText, corpus: Corpus) -> None:
             raw.relations.append(RawRelation(by_id[head], by_id[tail], label))
         else:
             corpus.remark("relation without a type or two entities, not read", number, label)
+
+
+def with_ids(
+    entities: list[tuple[str, RawSpan]], normalisations: list[tuple[int, re.Match[str]]], corpus: Corpus
+) -> list[tuple[str, RawSpan]]:
+    """Give each entity the ids of its lines such as `N1 Reference T1 MESH:D001943`."""
+    ids: dict[str, list[str]] = {name: [] for name, _ in entities}
+    for number, found in normalisations:
+        if found[1] in ids:
+            ids[found[1]].append(found[2])
+        else:
+            corpus.remark("id of no entity, not read", number, found[2])
+    return [(name, span._replace(ids=parse_ids("|".join(ids[name])))) for name, span in entities]
 
 
 def parse_entity(found: re.Match[str], text: str, line: int, corpus: Corpus) -> RawSpan:

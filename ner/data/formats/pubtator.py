@@ -3,7 +3,7 @@
 import re
 
 from ner.data.formats.common.file import InputFile
-from ner.data.formats.common.offsets import AS_GIVEN, RawSpan, RawText, read_raw_texts
+from ner.data.formats.common.offsets import AS_GIVEN, BETWEEN_NLM_IDS, RawSpan, RawText, parse_ids, read_raw_texts
 from ner.data.formats.common.word_rows import NUMBER
 from ner.data.source import Corpus
 from ner.text.document import Document
@@ -33,7 +33,8 @@ def read(file: InputFile, corpus: Corpus) -> list[Document]:
         elif found:
             owner.text += f" {found[3]}"
         elif len(cells) >= 5 and all(map(NUMBER.fullmatch, cells[1:3])) and cells[4].strip():
-            owner.spans.append(RawSpan(int(cells[1]), int(cells[2]), cells[4].strip(), cells[3], number))
+            ids = parse_ids(cells[5], BETWEEN_NLM_IDS) if len(cells) > 5 else None
+            owner.spans.append(RawSpan(int(cells[1]), int(cells[2]), cells[4].strip(), cells[3], number, ids))
         elif len(cells) >= 4 and not cells[1].isdecimal():
             corpus.remark("relation between concepts, not read", number)
         else:

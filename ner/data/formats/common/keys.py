@@ -8,6 +8,7 @@ from typing import Any
 from ner.data.formats.common.cells import LIST_OPENINGS, holds_labels, parse_labels
 from ner.data.formats.common.evidence import Evidence, holds_chunks, tag_evidence
 from ner.data.formats.common.names import (
+    CONCEPT_KEYS,
     END_KEYS,
     GOLD,
     GOLD_COLUMNS,
@@ -169,7 +170,8 @@ class Keys:
         has_gold = any(GOLD.search(key) and may_be_the_type(key) for key in keys)
         if not has_gold and any(plain_name(key) not in MENTION_KEYS or may_be_the_type(key) for key in usual):
             return None
-        unknown = [key for key in keys if plain_name(key) not in ("id", *START_KEYS, *END_KEYS, *MENTION_KEYS)]
+        known = ("id", *CONCEPT_KEYS, *START_KEYS, *END_KEYS, *MENTION_KEYS)
+        unknown = [key for key in keys if plain_name(key) not in known]
         candidates = likely_gold(list(filter(may_be_the_type, unknown)), self.corpus, "type_key")
         if len(candidates) > 1:
             problem = f"a span's type could be under {' or '.join(map(repr, candidates))}"

@@ -24,6 +24,7 @@ END_KEYS = (
 RANGE_KEYS = ("span", "offsets", "offset", "position", "pos", "range")  # of both ends together
 TYPE_KEYS = ("label", "labels", "type", "tag", "entity_group", "entity_type", "category", "class", "entity", "obj")
 MENTION_KEYS = ("text", "mention", "entity", "entity_value")
+CONCEPT_KEYS = ("concept_id", "concept_ids", "kb_id", "identifier", "cui", "ids")  # and `id`, which may be its own
 
 # In a table's header, as `plain_name` spells them.
 WORD_COLUMNS = ("word", "token", "words", "tokens", "form")

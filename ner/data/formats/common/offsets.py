@@ -2,13 +2,13 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from ner.data.source import CUTS_A_WORD, Corpus, Fault, option
-from ner.text.document import INVISIBLE, Document, Relation, Span
+from ner.text.document import INVISIBLE, Concept, Document, Relation, Span
 from ner.text.splitter import blank_invisible_words, split_text
 
 AS_GIVEN = "0-exclusive"
@@ -28,6 +28,8 @@ SAMPLE_ROWS = 2000  # enough to tell the conventions apart
 RUINS_ITS_ROW = "ruins its row"
 LOSES_ITS_CAPITAL = "loses its capital"
 FEW_SPANS = 4  # fewer cannot show that a file's offsets are wrong
+NO_CONCEPT = ("-1", "-", "nil", "none", "null", "cui-less")  # how corpora say that no id fits
+BETWEEN_NLM_IDS = "[|+;,]"  # in PubTator and BioC. Elsewhere an id may hold the last three, as a page's title does.
 
 
 class RawSpan(NamedTuple):
@@ -38,6 +40,7 @@ class RawSpan(NamedTuple):
     label: str
     mention: str | None = None
     line: int = 0  # if it is not the line of its text
+    ids: tuple[str, ...] | None = None  # of its concepts, if it was linked
 
 
 class RawRelation(NamedTuple):
@@ -60,6 +63,23 @@ class RawText:
     def add_fault(self, problem: str, line: int = 0) -> None:
         """Ruin the row. Only its first fault is told."""
         self.fault = self.fault or Fault(line or self.line, problem)
+
+
+def parse_ids(written: str, separator: str = r"\|") -> tuple[str, ...] | None:
+    """Parse the ids of a span's concepts. A blank gives None, and a mark such as `-1` gives no ids."""
+    if not written.strip():
+        return None
+    ids = (part.strip() for part in re.split(separator, written))
+    return tuple(part for part in ids if part and part.rpartition(":")[2].lower() not in NO_CONCEPT)
+
+
+def concepts_of(written: Iterable[RawSpan], placed: Mapping[RawSpan, Span]) -> dict[Span, Concept] | None:
+    """Gather the ids of each placed span. A span that is written several times gets the ids of them all."""
+    ids: dict[Span, list[str]] = {}
+    for span in written:
+        if span.ids is not None and span in placed:
+            ids.setdefault(placed[span], []).extend(span.ids)
+    return {span: Concept(tuple(dict.fromkeys(own))) for span, own in ids.items()} or None
 
 
 def read_raw_texts(
@@ -177,6 +197,7 @@ def to_document(row: Row, convention: str, corpus: Corpus) -> Document:
             covered = repr(raw.text[span.start : span.end])
             corpus.remark("span with white space at an end, trimmed", written.line or raw.line, covered)
     document.entities.sort()
+    document.concepts = concepts_of(raw.spans, placed)
     document.linked = raw.relations is not None
     document.relations = [Relation(placed[head], placed[tail], label) for head, tail, label in raw.relations or []]
 

@@ -10,7 +10,7 @@ from ner.data.formats.common.evidence import PADDING, tag_evidence
 from ner.data.formats.common.exports import NOT_ANNOTATED
 from ner.data.formats.common.keys import SAMPLE, Keys
 from ner.data.formats.common.names import PREDICTED, SPAN_KEYS, TEXT_KEYS, WORD_KEYS
-from ner.data.formats.common.offsets import AS_GIVEN, SHIFTS, RawSpan, read_raw_texts
+from ner.data.formats.common.offsets import AS_GIVEN, SHIFTS, RawSpan, concepts_of, read_raw_texts
 from ner.data.formats.common.spans import (
     Record,
     items_under,
@@ -258,6 +258,7 @@ def read_words_with_spans(records: list[Record], word_key: str, span_key: str | 
         placed = place_word_spans(written[index], to_start, to_end, len(words), record)
         relations = parse_relations(record, items[index], parsed[index], corpus)
         sentence = Sentence(words, sorted(placed[span] for span in written[index] if span in placed), line=record.line)
+        sentence.concepts = concepts_of(written[index], placed)
         sentence.relations = [
             Relation(placed[head], placed[tail], label)
             for head, tail, label in relations or []

@@ -1,15 +1,25 @@
 """Parse the spans and relations within a record, in the many shapes that tools write them."""
 
+import re
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
 
-from ner.data.formats.common.names import END_KEYS, MENTION_KEYS, RANGE_KEYS, START_KEYS, TYPE_KEYS, plain_name
-from ner.data.formats.common.offsets import RawRelation, RawSpan, RawText
+from ner.data.formats.common.names import (
+    CONCEPT_KEYS,
+    END_KEYS,
+    MENTION_KEYS,
+    RANGE_KEYS,
+    START_KEYS,
+    TYPE_KEYS,
+    plain_name,
+)
+from ner.data.formats.common.offsets import RawRelation, RawSpan, RawText, parse_ids
 from ner.data.source import Corpus, Fault
 
 LINE = "\0line"  # the key under which a span from a table keeps the line of its row; no file can have it
 GROUPED = "\0grouped"  # marks an entity that stood under its type, and so not in the order of the text
+SPAN_NAME = re.compile(r"[Te]\d+")  # how brat and its like number the spans of a text
 
 
 @dataclass
@@ -119,7 +129,25 @@ def parse_item(item: Any, record: Record, corpus: Corpus, text: str = "") -> lis
         return []
     if isinstance(item, dict) and isinstance(item.get("index"), list) and len(item["index"]) < end - start:
         corpus.remark("discontinuous span, read from its first word to its last", record.line, labels[0])
-    return [RawSpan(start, end, name, mention if isinstance(mention, str) else None, line) for name in labels]
+    mention = mention if isinstance(mention, str) else None
+    return [RawSpan(start, end, name, mention, line, ids_of(item)) for name in labels]
+
+
+def ids_of(item: Any) -> tuple[str, ...] | None:
+    """Find the ids of a span's concepts. Labelling tools use the key `id` to number the spans themselves."""
+    if not isinstance(item, dict):
+        return None
+    given = first_of({plain_name(str(key)): value for key, value in item.items()}, CONCEPT_KEYS)
+    is_label_studio = "labels" in item
+    if given is None and "id" in item and not is_label_studio:
+        given = item["id"]
+        if given is None:
+            return ()
+        if isinstance(given, int) or SPAN_NAME.fullmatch(str(given)):
+            return None
+    if given is None:
+        return None
+    return parse_ids("|".join(map(str, given)) if isinstance(given, list) else str(given))
 
 
 def name_type(label: Any, corpus: Corpus) -> str:

@@ -4,7 +4,7 @@ from typing import Any
 
 from ner.data.formats.common.names import MENTION_KEYS, plain_name
 from ner.data.formats.common.offsets import AS_GIVEN, RawSpan, RawText, Row, to_document
-from ner.data.formats.common.spans import GROUPED, LINE, Record, items_under, parse_relations, parts_of
+from ner.data.formats.common.spans import GROUPED, LINE, Record, ids_of, items_under, parse_relations, parts_of
 from ner.data.source import Corpus
 from ner.text.document import Document
 from ner.text.placing import place_strings
@@ -51,7 +51,7 @@ def read_strings(records: list[Record], text_key: str, span_key: str, corpus: Co
         parsed = []
         for item, (words, label), span in zip(items, strings, placement.spans, strict=True):
             line = item.get(LINE, record.line) if isinstance(item, dict) else record.line
-            parsed.append([RawSpan(*span)] if span and label else [])
+            parsed.append([RawSpan(*span, ids=ids_of(item))] if span and label else [])
             if not (words and label):
                 record.add_fault(f"an entity needs its words and its type, but has {words[:60]!r} and {label!r}", line)
             elif not span:

@@ -12,6 +12,7 @@ from ner.data.formats.common.exports import flatten_export
 from ner.data.formats.common.header import Row, Table
 from ner.data.formats.common.keys import SAMPLE
 from ner.data.formats.common.names import (
+    CONCEPT_KEYS,
     DOCUMENT_COLUMN,
     END_KEYS,
     GOLD_COLUMNS,
@@ -193,6 +194,9 @@ def read_span_rows(table: Table, text: int, label: int, place: dict[str, int]) -
     id_column = table.column(None, ids)
     if id_column is not None and table.names[id_column] == "id" and len(table.values(id_column)) == len(table.filled):
         id_column = None
+
+    concept_column = table.column(None, CONCEPT_KEYS)
+    place = place if concept_column is None else place | {"concept_id": concept_column}
 
     by_text: dict[tuple[str, str], Record] = {}
     current_id = ""
