@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
     from ner.data.source import Source
     from ner.encoder.words import WordEncoder
+    from ner.linking.linker import Linker
     from ner.ordering.orderer import Orderer
     from ner.runs.fit import FitResult
     from ner.runs.folder import Report, Results
@@ -55,7 +56,8 @@ def load(
     labels: Sequence[str] = (),
     terms: str | Path | None = None,
     linker: str | Path | None = None,
-) -> Predictor | Orderer:
+    link_types: Sequence[str] = (),
+) -> Predictor | Orderer | Linker:
     """Loads the model of a run folder, a checkpoint folder or a Hub name. Its task decides which kind it is."""
     from ner import schema, tasks
     from ner.runs.task import LoadOptions
@@ -69,6 +71,7 @@ def load(
         _as_names(labels, "labels"),
         terms=None if terms is None else str(_as_path(terms, "terms")),
         linker=None if linker is None else str(_as_path(linker, "linker")),
+        link_types=_as_names(link_types, "link_types"),
     )
     return tasks.load(name, options)
 

@@ -31,6 +31,7 @@ from ner.training.distributed import World, joined_world
 TASKS = {
     "tagging": "ner.tagging.task",
     "relations": "ner.relations.task",
+    "linking": "ner.linking.task",
     "ordering": "ner.ordering.task",
 }
 
@@ -122,6 +123,10 @@ def load(name: str, options: LoadOptions, for_command: str | None = None, outs: 
         from ner.serving.rules import add_terms
 
         add_terms(model, options.terms)
+    if options.linker or options.link_types:
+        from ner.linking.annotator import add_linker
+
+        add_linker(model, options, outs)
     return model
 
 
@@ -133,6 +138,10 @@ def _load_export(files: CheckpointFiles, options: LoadOptions) -> Predictor:
 
 def evaluate(request: EvaluateRequest) -> tuple[list[Report], str]:
     """Scores a checkpoint, and returns a report for each data set with the same as text for a terminal."""
+    if request.load_options.linker or request.load_options.link_types or (request.loaded and request.loaded.linker):
+        from ner.linking.scores import evaluate_with_linker
+
+        return evaluate_with_linker(request, request.loaded or load(request.name, request.load_options))
     if request.files.is_export:
         return evaluate_tagger(request, request.loaded or _load_export(request.files, request.load_options))
     run = request.run

@@ -15,7 +15,7 @@ import ner
 PACKAGE = ROOT / "ner"
 # Imports run down this list. Within the second and third blocks, the order of the parts is free.
 COMMANDS = {"__main__", "cli", "__init__", "tasks"}
-TASK_PARTS = {"tagging", "methods", "labelling", "serving", "relations", "ordering"}
+TASK_PARTS = {"tagging", "methods", "labelling", "serving", "relations", "linking", "ordering"}
 BASE = {"runs", "training", "encoder", "scoring", "report", "config", "data", "text", "migrations"}
 PLUMBING = {"hardware", "cpu", "messages", "schema", "storage", "tensorfile", "version"}
 BLOCKS = [COMMANDS, TASK_PARTS - {"tagging"}, {"tagging"}, BASE, PLUMBING]

@@ -16,6 +16,7 @@ def add_flags(parser: ArgumentParser) -> None:
         "--target-precision", type=float, metavar="P", help="find the --min-confidence that gives it, such as 0.95"
     )
     parser.add_argument("--join", type=int, metavar="N", help="make a document of each N lone sentences, for context")
+    flags.add_linker_flags(parser)
     flags.add_ensemble_flags(parser)
     flags.add_report_flags(parser)
     flags.add_source_flags(parser)

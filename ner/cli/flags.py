@@ -88,6 +88,11 @@ def add_terms_flag(parser: ArgumentParser) -> None:
     parser.add_argument("--terms", metavar="FILE", help="terms and patterns, whose matches win over the model's")
 
 
+def add_linker_flags(parser: ArgumentParser) -> None:
+    parser.add_argument("--linker", metavar="VOCABULARY_OR_RUN", help="give each entity an id, its name and a score")
+    parser.add_argument("--link-types", action="append", metavar="A,B", help="the types that the linker is for")
+
+
 def add_ensemble_flags(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--ensemble",
@@ -157,7 +162,10 @@ def load_options_from(options: Namespace) -> LoadOptions:
     labels = tuple(listed(getattr(options, "model_labels", None)))
     terms = getattr(options, "terms", None)
     linker = getattr(options, "linker", None)
-    return LoadOptions(options.device, options.precision, options.decoding, labels, terms, linker, owns_process=True)
+    link_types = tuple(listed(getattr(options, "link_types", None)))
+    return LoadOptions(
+        options.device, options.precision, options.decoding, labels, terms, linker, link_types, owns_process=True
+    )
 
 
 def output_from(options: Namespace) -> tuple[Path | None, str]:

@@ -13,6 +13,7 @@ def add_flags(parser: ArgumentParser) -> None:
     flags.add_tagger_flags(parser)
     parser.add_argument("files", nargs="*", metavar="FILE", help="default: standard input")
     flags.add_terms_flag(parser)
+    flags.add_linker_flags(parser)
     flags.add_output_flags(parser)
     parser.add_argument(
         "--min-confidence", type=float, default=0.0, metavar="P", help="leave out entities with a lower score"

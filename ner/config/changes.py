@@ -10,6 +10,7 @@ from ner.config.sections import Config
 FREE_KEYS = (
     *("data.train", "data.dev", "data.test", "data.language", "data.dev_fraction", "data.test_fraction"),
     *("continual.stages", "continual.after", "teacher.terms", "teacher.unlabelled", "ordering.cache"),
+    "linking.vocabulary",
     *("train.accumulation", "train.activation_checkpointing", "train.compile", "train.device"),
     *("train.log_every", "train.save_every", "tracking.tensorboard", "tracking.wandb", "train.auto", "chosen"),
 )

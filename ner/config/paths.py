@@ -17,7 +17,8 @@ def with_absolute_paths(config: Config) -> Config:
     """Makes the paths of data absolute, so that a stored config works from any folder."""
     teacher = replace(config.teacher, terms=config.teacher.terms and absolute_path(config.teacher.terms))
     continual = replace(config.continual, after=config.continual.after and absolute_path(config.continual.after))
-    return map_sources(replace(config, teacher=teacher, continual=continual), _absolute_source)
+    linking = replace(config.linking, vocabulary=config.linking.vocabulary and absolute_path(config.linking.vocabulary))
+    return map_sources(replace(config, teacher=teacher, continual=continual, linking=linking), _absolute_source)
 
 
 def map_sources(config: Config, change: Callable[[Source], Source]) -> Config:

@@ -100,6 +100,13 @@ class RelationsConfig:
 
 
 @dataclass(frozen=True)
+class LinkingConfig:
+    vocabulary: str | None = None  # a table of ids, names and synonyms, or an OBO file
+    candidates: Annotated[int, Range(1, 128)] = 16  # concepts that the encoder reads for each mention
+    threshold: Annotated[float, PROBABILITY] = 0.1  # the least probability of an id that is given
+
+
+@dataclass(frozen=True)
 class OrderingConfig:
     markdown_encoder: str | None = None  # a second encoder, for markdown cells
     cached: bool = True  # train only the decoders, on cell vectors that are made once
@@ -164,6 +171,7 @@ class Config:
     tagging: TaggingConfig = TaggingConfig()
     augment: AugmentConfig = AugmentConfig()
     relations: RelationsConfig = RelationsConfig()
+    linking: LinkingConfig = LinkingConfig()
     ordering: OrderingConfig = OrderingConfig()
     continual: ContinualConfig = ContinualConfig()
     teacher: TeacherConfig = TeacherConfig()

@@ -72,7 +72,7 @@ def check_unchanged(run: RunFolder, config: Config, data: Data) -> None:
 def follow_sources(run: RunFolder, config: Config) -> None:
     """Records where a run's data is now. All else in the config is as it was, or changes nothing that is learnt."""
     stored = run.config()
-    moved = replace(stored, data=config.data, teacher=config.teacher)
+    moved = replace(stored, data=config.data, teacher=config.teacher, linking=config.linking)
     if moved != stored:
         run.update_record(config=schema.plain(moved))
 

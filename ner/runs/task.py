@@ -69,6 +69,7 @@ class LoadOptions:
     labels: tuple[str, ...] = ()  # names for LABEL_0, LABEL_1, ...
     terms: str | None = None  # a file of terms and patterns, whose matches win over the model's
     linker: str | None = None  # a vocabulary, or a run of task: linking
+    link_types: tuple[str, ...] = ()  # the entity types that it is for
     owns_process: bool = False  # a command may tune the allocator, which a library call must leave alone
 
     @classmethod
