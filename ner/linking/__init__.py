@@ -1,1 +1,1 @@
-"""Gives entities the ids of a vocabulary. Only model.py and task.py need torch."""
+"""Gives entities the ids of a vocabulary. A plain vocabulary needs no torch; only the learnt linker does."""

@@ -47,16 +47,18 @@ def export(trained, tmp_path_factory):
     return out
 
 
-def test_an_int8_export_tags_and_evaluates_without_torch(export, trained, cli):
+def test_an_int8_export_tags_links_and_evaluates_without_torch(export, trained, write):
     def run(*arguments, status=0):
         command = [sys.executable, "-c", WITHOUT_TORCH, *map(str, arguments)]
         done = subprocess.run(command, input=TEXTS[0], capture_output=True, text=True)
         assert done.returncode == status, done.stderr
         return done
 
-    assert spans_of(json_lines(run("predict", "--ckpt", export).stdout)) == spans_of(
-        ner.load(trained).predict(TEXTS[:1])
-    )
+    expected = ner.load(trained).predict(TEXTS[:1])
+    vocabulary = write(f"id\tname\nQ1\t{expected[0]['entities'][0]['text']}\n")
+    records = json_lines(run("predict", "--ckpt", export, "--linker", vocabulary).stdout)
+    assert spans_of(records) == spans_of(expected)
+    assert records[0]["entities"][0]["id"] == "Q1"
     scores = json.loads(run("evaluate", "--ckpt", export, "--data", "sample:train", "--json").stdout)
     assert scores["micro"]["f1"] == pytest.approx(ner.evaluate(trained, "sample:train")["micro"]["f1"], abs=0.02)
     assert "pip install torch" in run("predict", "--ckpt", trained, status=2).stderr
