@@ -17,6 +17,7 @@ EMPTY_WORDS = frozenset({"of", "the"})
 ROMAN = ("i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix", "x", "xi", "xii", "xiii")
 ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth")
 SAME_WORDS = {word: str(number) for words in (ROMAN, ORDINALS) for number, word in enumerate(words, 1)}
+del SAME_WORDS["x"]  # trisomy X is not trisomy 10
 SAME_WORDS |= {"α": "alpha", "β": "beta", "γ": "gamma", "δ": "delta", "κ": "kappa"}
 # English plurals and British spellings. Both sides of a match get them, so a word need not come out right.
 RESPELLINGS = [
