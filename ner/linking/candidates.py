@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from ner.linking.index import Hit, Index, nearest
-from ner.linking.names import divisions, name_key
+from ner.linking.names import are_other_subtypes, divisions, name_key
 from ner.text.acronyms import definitions, is_acronym, spelt_out
 from ner.text.document import Document, Span
 
@@ -44,7 +44,7 @@ class Evidence(NamedTuple):
     is_composite: bool
     mention_covered: float  # the share of the mention's words that the nearest has
     name_covered: float  # the share of the nearest's words that the mention has
-    other_number: bool  # both have numbers, and those differ
+    is_other_subtype: bool
     extra_number: bool  # only the nearest has a number
     is_acronym: bool  # whether the mention is one, so that a near miss means little
 
@@ -132,9 +132,11 @@ class Finder:
 
         in_vocabulary: dict[Answer, Hit] = {(concept,): hit for concept, hit in matches.concepts.items()}
         in_training: dict[Answer, Hit] = {}
+        entries = self.index.vocabulary.entries
+        types = self.index.vocabulary.types_for(query.label)
         for key, similarity in matches.taught_keys:
             for answer, documents in self.taught_in[key].items():
-                if answer not in in_training and count(documents) and self.index.fits(answer[0], query.label):
+                if answer not in in_training and count(documents) and entries[answer[0]].type in types:
                     in_training[answer] = Hit(similarity, self.spellings[key])
         hits = dict(in_vocabulary)
         for answer, hit in in_training.items():
@@ -144,12 +146,10 @@ class Finder:
 
         key = name_key(query.name)
         words = set(key.split())
-        numbers = set(filter(str.isdecimal, words))
         candidates = []
         for answer, hit in nearest_hits[:limit]:
-            names = self.index.vocabulary.entries[answer[0]].names if len(answer) == 1 else [""]
+            names = entries[answer[0]].names if len(answer) == 1 else [""]
             other_words = set(name_key(hit.name).split())
-            other_numbers = set(filter(str.isdecimal, other_words))
             similarity = in_vocabulary.get(answer, NO_HIT).similarity
             evidence = Evidence(
                 similarity=hit.similarity,
@@ -163,8 +163,8 @@ class Finder:
                 is_composite=len(answer) > 1,
                 mention_covered=len(words & other_words) / len(words),
                 name_covered=len(words & other_words) / max(len(other_words), 1),
-                other_number=bool(numbers and other_numbers and numbers != other_numbers),
-                extra_number=bool(other_numbers and not numbers),
+                is_other_subtype=are_other_subtypes(words, other_words),
+                extra_number=any(map(str.isdecimal, other_words)) and not any(map(str.isdecimal, words)),
                 is_acronym=is_acronym(query.name),
             )
             candidates.append(Candidate(answer, hit.name, evidence))

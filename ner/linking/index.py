@@ -18,7 +18,6 @@ from ner.linking.vocabulary import Entry, Vocabulary, read_vocabulary
 from ner.messages import UserError, counted, import_extra, note, warn
 from ner.storage import check_format, replacing
 from ner.text.document import collector_paused
-from ner.text.tags import type_key
 from ner.version import VERSION
 
 FORMAT = 1
@@ -90,7 +89,6 @@ class Index:
         self.idf = idf  # [trigrams]
         self.postings = postings  # [trigrams, names]
         self.masks: dict[str, np.ndarray] = {}  # of the names that each type may have
-        self.type_keys = {name: type_key(name) for name in vocabulary.types}
 
     @classmethod
     def build(cls, vocabulary: Vocabulary) -> "Index":
@@ -121,15 +119,10 @@ class Index:
                     hits[concept] = Hit(similarity, self.vocabulary.entries[concept].names[place])
             yield hits
 
-    def fits(self, concept: int, label: str) -> bool:
-        """Tells whether an entity may be this concept. It may not if the vocabulary has its type, and gives another."""
-        own = self.type_keys.get(self.vocabulary.entries[concept].type)
-        return own is None or own == type_key(label) or type_key(label) not in self.type_keys.values()
-
     def _mask(self, label: str) -> np.ndarray | None:
-        if self.type_keys and label not in self.masks:
-            concepts = range(len(self.vocabulary.entries))
-            self.masks[label] = np.array([self.fits(concept, label) for concept in concepts])[self.owners[:, 0]]
+        if self.vocabulary.types and label not in self.masks:
+            types = self.vocabulary.types_for(label)
+            self.masks[label] = np.array([entry.type in types for entry in self.vocabulary.entries])[self.owners[:, 0]]
         return self.masks.get(label)
 
     def save(self, path: Path) -> None:

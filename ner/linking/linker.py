@@ -66,7 +66,7 @@ class Linker:
             ranks = {
                 answer: (evidence.similarity, evidence.is_written_alike, evidence.is_preferred)
                 for answer, _, evidence in own
-                if evidence.similarity >= LEAST_SIMILARITY and not evidence.other_number
+                if evidence.similarity >= LEAST_SIMILARITY and not evidence.is_other_subtype
             }
             if ranks:
                 best = max(ranks, key=ranks.__getitem__)

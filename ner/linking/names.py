@@ -27,7 +27,8 @@ RESPELLINGS = [
     (re.compile(r"[ao]e(?=..)"), "e"),
 ]
 
-CONJUNCTION = re.compile(r"(?:\s*(?:,\s|/|\b(?:and|or)\b)\s*)+", re.IGNORECASE)
+CONJUNCTION = re.compile(r"/|\b(?:and|or)\b", re.IGNORECASE)
+BETWEEN_PARTS = re.compile(rf"(?:(?:,\s|{CONJUNCTION.pattern})\s*)+", re.IGNORECASE)
 MOST_SHARED_WORDS = 3
 LONGEST_COMPOSITE = 200  # characters
 
@@ -48,13 +49,22 @@ def _respelt(word: str) -> str:
     return SAME_WORDS.get(word, word)
 
 
+def are_other_subtypes(words: set[str], other_words: set[str]) -> bool:
+    """Tells whether each of two names has a number, or a lone letter, that the other lacks: hepatitis B is not C."""
+    sides = (words - other_words, other_words - words)
+    has_numbers = all(any(word.isdecimal() for word in side) for side in sides)
+    return has_numbers or all(any(len(word) == 1 and word.isalpha() for word in side) for side in sides)
+
+
 def divisions(name: str) -> Iterator[list[str]]:
     """Yields each way to read a name as several, whose parts share some first or last words.
 
     One for "breast and ovarian cancer" is "breast cancer" and "ovarian cancer". Those that share more come first.
     """
-    parts = [part.split() for part in CONJUNCTION.split(name[:LONGEST_COMPOSITE])]
-    if len(parts) < 2 or not all(parts) or len(name) > LONGEST_COMPOSITE:
+    if len(name) > LONGEST_COMPOSITE or not CONJUNCTION.search(name):  # a comma is not enough: "Paris, Texas"
+        return
+    parts = [part.split() for part in BETWEEN_PARTS.split(name)]
+    if not all(parts):
         return
     first, *middle, last = parts
     counts = [reversed(range(min(len(words), MOST_SHARED_WORDS + 1))) for words in (first, last)]

@@ -2,7 +2,7 @@
 
 import html
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -16,6 +16,7 @@ from ner.data.formats.common.names import plain_name
 from ner.data.formats.delimited import DELIMITERS, STRAY_QUOTES, parse_rows, stream_rows
 from ner.data.source import Corpus, Source
 from ner.messages import UserError
+from ner.text.tags import type_key
 
 # The titles of a table's columns, in lower case and with nothing between their words. The earlier one is preferred.
 ID_TITLES = ("id", "conceptid", "identifier", "cui", "kbid", "code", "diseaseid", "chemicalid", "geneid", "classid")
@@ -48,6 +49,10 @@ class Vocabulary:
     def __init__(self, entries: list[Entry]) -> None:
         self.entries = entries
         self.types = frozenset(entry.type for entry in entries if entry.type)
+
+    def types_for(self, label: str) -> set[str]:
+        """Returns the types of concept that an entity may be: its own, or any if the vocabulary lacks that, or none."""
+        return {"", *([name for name in self.types if type_key(name) == type_key(label)] or self.types)}
 
     def find(self, identifier: str) -> int | None:
         """Returns the concept of an id. Either side may lack the prefix, so `MESH:D001943` finds `D001943`."""
@@ -146,7 +151,10 @@ def _from_table(rows: Iterator[Row], corpus: Corpus) -> Iterator[tuple[int, Entr
     if unread := [cell for column, cell in enumerate(header.cells) if column not in used and cell.strip()]:
         corpus.remark("columns that are not read", header.line, ", ".join(map(repr, unread)))
 
-    for row in rows:
+    body = list(rows)
+    in_names = {name_column: r"\|"} | {column: _separator(body, column) for column in synonym_columns}
+    in_other_ids = {column: _separator(body, column) for column in other_id_columns}
+    for row in body:
         if row.cells == header.cells or (row.used_width == 1 and row.cells[0].startswith("#")):
             continue
         if row.used_width > len(titles):
@@ -155,18 +163,18 @@ def _from_table(rows: Iterator[Row], corpus: Corpus) -> Iterator[tuple[int, Entr
         # Vocabularies that were made from XML often keep its escapes, as in `Pick&apos;s disease`.
         cells = [re.sub(r"&#?\w+;", lambda found: html.unescape(found[0]), cell.strip()) for cell in row.cells]
         cells += [""] * (len(titles) - len(cells))
-        names = _stripped(cells[name_column].split("|")) + _items(cells[column] for column in synonym_columns)
-        ids = [cells[id_column], *_items(cells[column] for column in other_id_columns)]
-        yield row.line, Entry(ids, names, "" if type_column is None else cells[type_column])
+        ids = [cells[id_column], *_items(cells, in_other_ids)]
+        yield row.line, Entry(ids, _items(cells, in_names), "" if type_column is None else cells[type_column])
 
 
-def _items(cells: Iterable[str]) -> list[str]:
-    """Divides cells at their bars, or else at semicolons. A comma may be part of a name, as in `Cancer, Breast`."""
-    return _stripped(item for cell in cells for item in (cell.split("|") if "|" in cell else re.split("[;\n]", cell)))
+def _separator(rows: list[Row], column: int) -> str:
+    """Returns what divides a column's lists: bars if it has any, and else semicolons. Names hold commas."""
+    return r"\|" if any("|" in cell for row in rows for cell in row.cells[column : column + 1]) else "[;\n]"
 
 
-def _stripped(items: Iterable[str]) -> list[str]:
-    return list(filter(None, map(str.strip, items)))
+def _items(cells: list[str], separators: dict[int, str]) -> list[str]:
+    items = (item.strip() for column, separator in separators.items() for item in re.split(separator, cells[column]))
+    return list(filter(None, items))
 
 
 def _from_obo(lines: list[str], corpus: Corpus) -> Iterator[tuple[int, Entry]]:

@@ -10,6 +10,7 @@ D:6\t\tHead and Neck Cancer\t
 D:7\t\tAdenosine Deaminase Deficiency\tADA
 D:8\t\tPick&apos;s Disease\tLobar Atrophy
 D:9\t\tFrontal Dementia\tLobar Atrophy
+D:11\t\tViral Hepatitis B\t
 D:10\t\tSjögren Syndrome\t
 """
 

@@ -35,6 +35,7 @@ def ids_given(annotator, text, *entities):
         ("SJOGREN syndrome", "D:10"),
         ("type II diabetes", "D:5"),
         ("type 3 diabetes", None),
+        ("viral hepatitis C", None),
         ("breast and ovarian cancer", "D:1|D:2"),
         ("cancer of the ovarian/breast", "D:2|D:1"),
         ("head and neck cancer", "D:6"),
@@ -45,6 +46,12 @@ def ids_given(annotator, text, *entities):
 )
 def test_a_name_gets_its_id_or_none(diseases, name, expected):
     assert linker_for(diseases).linker.link([name])[0]["id"] == expected
+
+
+def test_commas_alone_make_no_composite(write):
+    linker = linker_for(write("id,name\nL1,Paris\nL2,Texas\n")).linker
+    assert linker.link("Paris and Texas")[0]["id"] == "L1|L2"
+    assert linker.link("Paris, Texas")[0]["id"] != "L1|L2"
 
 
 def test_the_name_is_the_preferred_one_and_a_tie_shares_the_score(diseases):
