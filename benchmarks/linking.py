@@ -38,7 +38,7 @@ def measure(path: Path, mentions: dict[str, str]) -> str:
     start = time.process_time()
     linker = Linker(Finder(index_of(path, Corpus(Source(str(path)), "", str(path)))), types=())
     loaded = time.process_time()
-    links = linker.link(mentions)
+    links = linker.link(list(mentions))
     rate = len(mentions) / (time.process_time() - loaded)
     right = sum(link["id"] == wanted for link, wanted in zip(links, mentions.values(), strict=True))
     linker.vocabulary.find("0")  # builds the tables of ids, as scoring does

@@ -2,4 +2,4 @@
 task: linking
 linking: {vocabulary: medic/medic.tsv}
 data: {train: ncbi_linking}
-train: {epochs: 1, eval_every: 43}
+train: {epochs: 1}
