@@ -103,7 +103,7 @@ class RelationsConfig:
 class LinkingConfig:
     vocabulary: str | None = None  # a table of ids, names and synonyms, or an OBO file
     candidates: Annotated[int, Range(1, 128)] = 16  # concepts that the encoder reads for each mention
-    threshold: Annotated[float, PROBABILITY] = 0.1  # the least probability of an id that is given
+    threshold: Annotated[float, PROBABILITY] = 0.4  # the least probability of an id that is given
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,11 @@
 """Links mentions to the concepts whose names are spelt most like them. A learnt linker changes only the choosing."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from ner.data.to_record import concept_fields
 from ner.encoder.files import CheckpointFiles
-from ner.linking.candidates import Answer, Candidate, Finder, Query
+from ner.linking.candidates import Answer, Candidate, Evidence, Finder, Query
 from ner.messages import UserError
 from ner.tagging.predictor import numbered
 from ner.text.acronyms import is_acronym
@@ -15,11 +15,19 @@ LEAST_SIMILARITY = 0.6  # chosen on NCBI Disease's dev set
 
 
 class Link(NamedTuple):
-    answer: Answer
+    answer: Answer  # empty if nothing fits
     score: float
+    best: Answer  # the first choice, even if it does not fit well enough to be the answer
 
 
-NO_LINK = Link((), 0.0)
+NO_LINK = Link((), 0.0, ())
+
+
+def joined(links: Sequence[Link]) -> Link:
+    """Gives a composite the concepts of its parts, and the lowest score of those that have any."""
+    answer = dict.fromkeys(concept for link in links for concept in link.answer)
+    best = dict.fromkeys(concept for link in links for concept in link.best)
+    return Link(tuple(answer), min((link.score for link in links if link.answer), default=0.0), tuple(best))
 
 
 class Linker:
@@ -44,39 +52,34 @@ class Linker:
         return [concept_fields(self.concept(links[query])) for query in queries]
 
     def links(self, queries: Iterable[Query], same_names_only: bool = False) -> dict[Query, Link]:
-        """Links each query. A composite gets the concepts of its parts, and the lowest of their scores."""
+        """Links each distinct query."""
         parts = {query: [query] if same_names_only else self.finder.parts(query) for query in dict.fromkeys(queries)}
         wanted = list(dict.fromkeys(part for own in parts.values() for part in own))
         candidates = dict(zip(wanted, self.finder.candidates(wanted, self.num_candidates), strict=True))
         if same_names_only:
             candidates = {query: [c for c in own if is_same_name(query, c)] for query, own in candidates.items()}
         chosen = self.choose({query: own for query, own in candidates.items() if own})
-
-        links = {}
-        for query, own in parts.items():
-            found = [chosen[part] for part in own if part in chosen]
-            concepts = dict.fromkeys(concept for link in found for concept in link.answer)
-            links[query] = Link(tuple(concepts), min((link.score for link in found), default=0.0))
-        return links
+        return {query: joined([chosen.get(part, NO_LINK) for part in own]) for query, own in parts.items()}
 
     def choose(self, candidates: dict[Query, list[Candidate]]) -> dict[Query, Link]:
-        """Links the queries that some candidate fits. The score is the similarity, shared among any that tie."""
+        """Links each query to its nearest candidate. The score is the similarity, shared among any that tie."""
         links = {}
         for query, own in candidates.items():
-            ranks = {
-                answer: (evidence.similarity, evidence.is_written_alike, evidence.is_preferred)
-                for answer, _, evidence in own
-                if evidence.similarity >= LEAST_SIMILARITY and not evidence.is_other_subtype
-            }
-            if ranks:
-                best = max(ranks, key=ranks.__getitem__)
-                links[query] = Link(best, ranks[best][0] / list(ranks.values()).count(ranks[best]))
+            ranks = [_rank(candidate.evidence) for candidate in own]
+            top = max(ranks)
+            best, _, evidence = own[ranks.index(top)]
+            fits = evidence.similarity >= LEAST_SIMILARITY and not evidence.is_other_subtype
+            links[query] = Link(best if fits else (), evidence.similarity / ranks.count(top), best)
         return links
 
     def concept(self, link: Link) -> Concept:
         entries = [self.vocabulary.entries[concept] for concept in link.answer]
         name = "|".join(entry.names[0] for entry in entries)
         return Concept(tuple(entry.ids[0] for entry in entries), name or None, link.score)
+
+
+def _rank(evidence: Evidence) -> tuple[float, ...]:
+    return not evidence.is_other_subtype, evidence.similarity, evidence.is_written_alike, evidence.is_preferred
 
 
 def is_same_name(query: Query, candidate: Candidate) -> bool:

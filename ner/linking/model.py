@@ -135,7 +135,7 @@ class LearntLinker(Linker):
             if rows.isnan().any():
                 raise UserError("the linker's output is non-finite: its weights are damaged, or train.lr was too high")
             for query, probabilities in zip(some, rows.exp().cpu().numpy(), strict=True):
-                best = int(probabilities[: len(candidates[query])].argmax())
-                if probabilities[best] >= self.threshold:
-                    links[query] = Link(candidates[query][best].answer, float(probabilities[best]))
+                place = int(probabilities[: len(candidates[query])].argmax())
+                best, probability = candidates[query][place].answer, float(probabilities[place])
+                links[query] = Link(best if probability >= self.threshold else (), probability, best)
         return links

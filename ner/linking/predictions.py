@@ -30,7 +30,9 @@ def prediction_lines(documents: Sequence[Document], outcomes: Sequence[Outcome],
     for outcome in outcomes:
         mention = outcome.mention
         entity = mention.span._asdict() | {"text": mention.written} | concept_fields(linker.concept(outcome.link))
-        entity |= {"gold_id": "|".join(mention.ids) or None, "right": outcome.is_right}
+        entity["best_id"] = "|".join(linker.vocabulary.entries[one].ids[0] for one in outcome.link.best) or None
+        entity["gold_id"] = "|".join(mention.ids) or None
+        entity["best_is_right"] = outcome.is_right(outcome.link.best)
         entities[mention.document].append(entity)
     for document, own in zip(documents, entities, strict=True):
         record = {"format": FORMAT, "task": "linking", "text": document.with_text().text, "entities": own}
@@ -60,7 +62,7 @@ def compare(request: CompareRequest) -> tuple[list[Report], str]:
 
 
 def _read_outcomes(path: Path) -> dict[Place, bool]:
-    """Returns whether each mention was linked rightly."""
+    """Returns whether the first choice was right, for each mention that has a gold id."""
     if not holds_links(path):
         raise UserError(f"{path} is not from a run of task: linking, so it cannot be compared with one")
     outcomes = {}
@@ -69,7 +71,8 @@ def _read_outcomes(path: Path) -> dict[Place, bool]:
             record = json.loads(line)
             for entity in record["entities"]:
                 place = (number, entity["start"], entity["end"], entity["label"], entity["text"])
-                outcomes[place] = bool(entity["right"])
+                if entity["gold_id"]:
+                    outcomes[place] = bool(entity["best_is_right"])
         except (ValueError, KeyError, TypeError) as error:
             raise UserError(f"{path}, line {number}: not a line of a run's predictions; restore the file") from error
         check_format(record, FORMAT, path)

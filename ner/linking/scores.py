@@ -1,13 +1,13 @@
 """Scores a linker on gold mentions, and together with a tagger on the concepts of each document."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 
 from ner.linking.annotator import EntityLinker
-from ner.linking.candidates import Query
+from ner.linking.candidates import Answer, Query
 from ner.linking.gold import GoldMention, concepts_of, gold_mentions, has_ids
 from ner.linking.linker import Link, Linker
 from ner.messages import counted, warn
@@ -42,6 +42,7 @@ class LinkingScores(Accuracy):
 
     exact: Accuracy
     unseen: Accuracy
+    as_given: Accuracy
     no_id: int
     outside_vocabulary: int
     resampled: str
@@ -53,14 +54,9 @@ class Outcome(NamedTuple):
     link: Link
     is_seen: bool  # whether the vocabulary or the training data holds its name
 
-    @property
-    def is_right(self) -> bool:
-        """Tells whether each id that was given is a gold one, which is the rule of the published figures."""
-        return self.mention.gold.issuperset(self.link.answer) if self.link.answer else not self.mention.gold
-
-    @property
-    def is_exact(self) -> bool:
-        return self.mention.gold == set(self.link.answer)
+    def is_right(self, answer: Answer) -> bool:
+        """Tells whether each of an answer's ids is a gold one, which is the rule of the published figures."""
+        return self.mention.gold.issuperset(answer) if answer else not self.mention.gold
 
 
 def link_gold(linker: Linker, mentions: Sequence[GoldMention], world: World) -> list[Outcome]:
@@ -90,22 +86,28 @@ def resampled_accuracies(are_right: np.ndarray, units: Sequence[int]) -> tuple[n
 
 def score_links(outcomes: Sequence[Outcome]) -> LinkingScores:
     unit_name, units = choose_units([outcome.mention.document for outcome in outcomes])
-    are_right = np.array([outcome.is_right for outcome in outcomes])
-    are_exact = np.array([outcome.is_exact for outcome in outcomes])
-    are_unseen = np.array([not outcome.is_seen for outcome in outcomes])
+
+    def accuracy(is_right: Callable[[Outcome], bool], is_counted: Callable[[Outcome], bool]) -> Accuracy:
+        places = [place for place, outcome in enumerate(outcomes) if is_counted(outcome)]
+        are_right = np.array([is_right(outcomes[place]) for place in places]).reshape(-1, 1)
+        accuracies, resampled = resampled_accuracies(are_right, [units[place] for place in places])
+        return {"accuracy": float(accuracies[0]), "interval": interval(resampled), "mentions": len(places)}
+
+    def has_gold(outcome: Outcome) -> bool:
+        return bool(outcome.mention.gold)
+
+    def ranks_gold_first(outcome: Outcome) -> bool:
+        return outcome.is_right(outcome.link.best)
+
     return {
-        **_accuracy(are_right, units),
-        "exact": _accuracy(are_exact, units),
-        "unseen": _accuracy(are_right[are_unseen], np.array(units)[are_unseen].tolist()),
+        **accuracy(ranks_gold_first, has_gold),
+        "exact": accuracy(lambda outcome: outcome.mention.gold == set(outcome.link.best), has_gold),
+        "unseen": accuracy(ranks_gold_first, lambda outcome: has_gold(outcome) and not outcome.is_seen),
+        "as_given": accuracy(lambda outcome: outcome.is_right(outcome.link.answer), lambda outcome: True),
         "no_id": sum(not outcome.link.answer for outcome in outcomes),
         "outside_vocabulary": sum(not outcome.mention.is_in_vocabulary for outcome in outcomes),
         "resampled": unit_name,
     }
-
-
-def _accuracy(are_right: np.ndarray, units: Sequence[int]) -> Accuracy:
-    accuracies, resampled = resampled_accuracies(are_right[:, None], units)
-    return {"accuracy": float(accuracies[0]), "interval": interval(resampled), "mentions": len(are_right)}
 
 
 def score_concepts(gold: Sequence[set[int | str]], predicted: Sequence[set[int | str]]) -> ConceptScores:
@@ -129,7 +131,7 @@ def _report(annotator: EntityLinker, world: World, evaluation: Evaluation, train
     corpus = evaluation.corpus
     report = full_report(evaluation, training)
     if not has_ids(corpus.documents):
-        warn(f"{corpus.where} has no mentions with ids, so the linker is not scored")
+        warn(f"{corpus.where} has no mentions with ids, so the linker is not scored; name some with --data")
         return report
     vocabulary = annotator.linker.vocabulary
     mentions = gold_mentions(corpus.documents, vocabulary, corpus.where)
@@ -150,7 +152,12 @@ def linking_tables(report: Report) -> list[Table]:
     if not (scores := report.get("linking")):
         return []
     rows = [["", "accuracy", "95% interval", "mentions"]]
-    parts = {"all mentions": scores, "with every gold id": scores["exact"], "unseen names": scores["unseen"]}
+    parts = {
+        "the first choice": scores,
+        "  with every gold id": scores["exact"],
+        "  for unseen names": scores["unseen"],
+        "as given, with no id if unsure": scores["as_given"],
+    }
     for title, part in parts.items():
         figures = [percent(part["accuracy"]), f1_interval(part)] if part["mentions"] else ["-", "-"]
         rows.append([title, *figures, f"{part['mentions']:,}"])

@@ -118,11 +118,14 @@ def test_resuming_gives_the_same_run_and_notices_other_ids(run, config, diseases
     assert (tmp_path / "run/best/model.safetensors").read_bytes() == (run / "best/model.safetensors").read_bytes()
 
 
-def test_runs_are_swept_and_compared(run, config, trained, cli, tmp_path):
-    settings = ["--set", "linking.threshold=1", "train.steps=1", "data.dev=null", "data.dev_fraction=0.3"]
-    assert "0.00" in cli("sweep", "--config", config, *settings, "--seeds", "0", "--out", tmp_path / "sweep").out
-    comparison = json.loads(cli("compare", tmp_path / "sweep/base/seed-0", run, "--json").out)
-    assert comparison["difference"] == pytest.approx(4 / 5)
+def test_runs_are_swept_and_compared(run, config, trained, cli, write, tmp_path):
+    train = write(pubtator([("breast cancer", "D:1"), ("ovarian cancer", "D:2"), ("Wilson disease", "D:3")]))
+    settings = ["linking.threshold=1", "train.steps=1", f"data.train={train}", "data.dev=null"]
+    assert "40.00" in cli("sweep", "--config", config, "--set", *settings, "--out", tmp_path / "sweep").out
+    untaught = tmp_path / "sweep/base/seed-0"
+    scores = json.loads((untaught / "results.json").read_text())["test"]["test"]["linking"]
+    assert (scores["as_given"]["accuracy"], scores["no_id"]) == (0, 5)
+    assert json.loads(cli("compare", untaught, run, "--json").out)["difference"] == pytest.approx(4 / 5 - 2 / 5)
     other = next((trained / "predictions").iterdir())
     assert "not from a run of task: linking" in cli("compare", run, other, status=2).err
 
