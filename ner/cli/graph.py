@@ -19,6 +19,7 @@ def add_flags(parser: ArgumentParser) -> None:
         help=".json, .graphml, .csv or .html; may be repeated (default: print)",
     )
     parser.add_argument("--min-confidence", type=float, metavar="P", help="default: the threshold chosen on dev")
+    flags.add_linker_flags(parser)
     flags.add_source_flags(parser)
 
 

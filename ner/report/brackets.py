@@ -48,7 +48,8 @@ def _marked(text: str, entities: list[Entity], colour: bool) -> str:
             parts.append(f"{colours[-1]}[")
         elif closed:
             colours.pop()
-            parts.append(f" {for_terminal(closed['label'])}]{colours[-1]}")
+            label = " ".join(filter(None, [closed["label"], closed.get("id")]))
+            parts.append(f" {for_terminal(label)}]{colours[-1]}")
     return "".join(parts)
 
 

@@ -119,6 +119,9 @@ def test_predicted_ids_are_written_and_score_perfectly_against_themselves(traine
     entities = [entity for record in json_lines(printed) for entity in record["entities"]]
     assert {entity["label"] for entity in entities if entity["id"]} == {"LOC"}
 
+    assert " LOC Q:" in cli("predict", *command, texts, "--to", "text").out
+    assert "leaves out the linker's ids" in cli("predict", *command, texts, "--to", "columns").err
+
     report = json.loads(cli("evaluate", *command, "--data", write(printed, "gold.jsonl"), "--json").out)
     assert report["linking"]["accuracy"] == 1
     assert report["linking"]["concepts"]["f1"] == 1
