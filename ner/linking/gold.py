@@ -30,7 +30,7 @@ def concepts_of(ids: Sequence[str], vocabulary: Vocabulary) -> Gold:
 
 
 def has_ids(documents: Sequence[Document]) -> bool:
-    return any(holder.concepts for document in documents for holder in (document, *document.sentences))
+    return any(document.with_text().concepts for document in documents)
 
 
 def gold_mentions(documents: Sequence[Document], vocabulary: Vocabulary, where: str) -> list[GoldMention]:

@@ -92,7 +92,7 @@ class Index:
 
     @classmethod
     def build(cls, vocabulary: Vocabulary) -> "Index":
-        keys = []
+        keys: list[str] = []
         owners = []
         for concept, entry in enumerate(vocabulary.entries):
             first_places: dict[str, int] = {}

@@ -49,7 +49,7 @@ def check_output(tagger: Predictor | None, style: str, out: Path | None) -> None
         warn(f"--to {style} shows only the mentions; json has their groups and the facts")
     elif style in ("columns", "doccano") and tagger and tagger.finds_relations:
         warn(f"--to {style} cannot hold relations; json, brat and label-studio do")
-    if style in ("columns", "doccano", "brat", "label-studio") and tagger.linker:
+    if style in ("columns", "doccano", "brat", "label-studio") and tagger and tagger.linker:
         warn(f"--to {style} leaves out the linker's ids; json and mentions have them")
     if style == "brat" and (out is None or out.is_file() or (out.is_dir() and any(out.iterdir()))):
         raise UserError("--to brat needs --out with a new or empty folder, so that no corrections are overwritten")
