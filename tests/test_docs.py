@@ -65,7 +65,7 @@ def test_the_tour_covers_every_file_that_a_plain_run_calls(checkpoint, tmp_path)
     finally:
         sys.setprofile(None)
     files = {Path(name).relative_to(ROOT).as_posix() for name in called if Path(name).is_relative_to(ROOT / "ner")}
-    assert tour - files == {"ner/tagging/augment.py", "ner/tagging/trial.py"}
+    assert tour - files == {"ner/tagging/augment.py", "ner/tagging/trial.py", "ner/tagging/stages.py"}
     assert [name for name in sorted(files - tour) if not name.startswith(tuple(rest))] == []
 
 
