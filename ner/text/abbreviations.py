@@ -21,6 +21,17 @@ REFERENCES = word_set("al No no p pp")  # et al. 2020; No. 5
 # All of the above and these are known in any letter case.
 ANY_CASE = word_set("mfg pty pvt intl natl assn assoc inst hosp govt cie esq ул им проф डॉ प्रो श्री")
 ANY_CASE |= {word.casefold() for word in TITLES | ABBREVIATIONS}
+# These stand within an address or before a name in other languages, even after a number. In capitals they are acronyms.
+WITHIN_A_NAME = word_set(
+    "apdo apto av avd avda avv bd bld blv boul burg cdad cra crta ctra depto dott dpto drs edf edif eng gral hnos ing "
+    "ir lic mevr pl pza pzza sig sta ste sto str trav ul urb"
+)
+BEFORE_A_NUMBER = word_set("abs apt art esc ext km no nr num núm tel telf tfno tlf")
+# German writes an ordinal with a dot, and the noun after it with a capital.
+AFTER_AN_ORDINAL = word_set(
+    "Januar Jänner Februar März April Mai Juni Juli August September Oktober November Dezember Jahrhundert Jahrhunderts"
+)
+LONGEST_OPENER = 4  # letters
 # Hindi writes an initial as the name of the Latin letter, and ends many sentences with a verb of one syllable.
 HINDI_LETTER_NAMES = word_set("एफ एफ़ एच आई एल एम एन क्यू आर एस डब्ल्यू एक्स वाई जेड ज़ेड")
 HINDI_VERBS = word_set("है हैं हूँ हूं हो था थी थे थीं की दी ली दें लें")
@@ -59,6 +70,29 @@ def is_abbreviation(words: list[str], index: int) -> bool:
         return True
     if word.casefold() in ANY_CASE:
         return not follows_a_number(words, index)  # "24 hr." and "6 ft." are units
+    if not word.isupper() and (word.casefold() in WITHIN_A_NAME or word.endswith("str")):  # Hauptstr. 5
+        return True
     # An unknown word without vowels is one too, unless it is an acronym among ordinary words, as in "on CNN. Tom".
     among_capitals = word.isupper() and len(words[index + 2]) > 1 and words[index + 2].isupper()
     return NO_VOWELS.fullmatch(word) is not None and (word.istitle() or among_capitals)
+
+
+def dot_is_inner(words: list[str], index: int, first: int) -> bool:
+    """Say whether the words around it show that the dot after `words[index]` is within the sentence from `first`."""
+    word = words[index]
+    following = words[index + 2]
+    if word.isdigit():
+        is_list_item = index == first
+        is_floor = following[0].isdigit() and len(following) <= 2 and words[index + 3 : index + 4] != ["."]  # 87. 9F
+        return is_list_item or (len(word) <= 2 and (is_floor or following in AFTER_AN_ORDINAL))
+    if word == "/":  # C/. Mayor
+        return index > first and count_letters(words[index - 1]) == 1
+    if word.casefold() in BEFORE_A_NUMBER and following[0].isdigit():
+        return not follows_a_number(words, index)
+    return all(len(each) == 2 and each.isupper() and each[0] == each[1] for each in (word, following))  # EE. UU.
+
+
+def is_short_opener(words: list[str], index: int, first: int) -> bool:
+    """Say whether a short, capitalised word opens a sentence or a field. Before a dot, it is seldom a whole one."""
+    opens = index == first or words[index - 1] == ":"
+    return opens and words[index].istitle() and 0 < count_letters(words[index]) <= LONGEST_OPENER
