@@ -126,6 +126,9 @@ def entity_table(report: Mapping[str, Any]) -> Table:
         lines.append(f"recall: {seen} and {unseen} in training")
     if (error := report.get("confidence", {}).get("error")) is not None:
         lines.append(f"calibration error {error:.3f}: the mean gap between confidence and precision, in 10 bins")
+    if redaction := report.get("redaction"):
+        shares = f"{percent(redaction['share'])}% of the gold entities, and {percent(redaction['other_words'])}%"
+        lines.append(f"--to redacted would wholly hide {shares} of the other words")
     if report.get("unreachable"):
         lines.append(f"recall counts {counted(report['unreachable'], 'gold span')} out of this tagger's reach")
     if report.get("skipped_rows"):

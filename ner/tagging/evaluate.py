@@ -14,6 +14,7 @@ from ner.runs.splits import kept_sets, read_sources
 from ner.runs.task import EvaluateRequest
 from ner.scoring.calibration import ConfidenceReport, Judged, confidence_report, judge
 from ner.scoring.familiarity import Familiarity, TrainingText
+from ner.scoring.hidden import HiddenReport, hidden_report
 from ner.scoring.passages import Passage, pair_up
 from ner.scoring.predictions import prediction_lines
 from ner.scoring.relations import undirected
@@ -36,6 +37,7 @@ class SetReport(ScoreReport):
     unreachable: int
     skipped_rows: int
     confidence: ConfidenceReport
+    redaction: HiddenReport
     training: NotRequired[Familiarity]
 
 
@@ -117,6 +119,7 @@ def full_report(evaluation: Evaluation, training: TrainingText | None) -> SetRep
         "unreachable": evaluation.unreachable,
         "skipped_rows": corpus.skipped_rows,
         "confidence": confidence_report(evaluation.judged, scores["micro"]["gold"], evaluation.target_precision),
+        "redaction": hidden_report(corpus.documents, evaluation.predicted, corpus.source),
     }
     if training:
         report["training"] = training.familiarity(evaluation.passages)
