@@ -111,8 +111,8 @@ def add_report_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--no-text", action="store_true", help="leave the corpus text out of the page")
 
 
-def add_output_flags(parser: ArgumentParser) -> None:
-    styles = ["json", "csv", "tsv", "parquet", "columns", "brat", "label-studio", "doccano", "text"]
+def add_output_flags(parser: ArgumentParser, *more_styles: str) -> None:
+    styles = ["json", "csv", "tsv", "parquet", "columns", "brat", "label-studio", "doccano", "text", *more_styles]
     parser.add_argument(
         "--to", choices=styles, help="default: by the suffix of --out; else json, or text on a terminal"
     )

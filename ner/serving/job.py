@@ -30,6 +30,7 @@ from ner.data.source import Corpus, Source
 from ner.data.to_record import finite
 from ner.messages import UserError, counted, note, warn
 from ner.serving.output import Remarks, check_spares_input, tag_parts
+from ner.serving.rows import Rows
 from ner.serving.stream import STANDARD_INPUT, in_batches, split_part, stream_parts
 from ner.serving.table_writers import TABLE_FORMATS, writing
 from ner.storage import SCRATCH_PATTERN, check_format, check_not_an_input, locked, read_json, replacing, write_json
@@ -50,9 +51,21 @@ class Job:
     tagger: Predictor
     sources: Sequence[Source]
     unit: str | None  # the value of `--documents`
-    style: str  # of `--to`
+    style: str  # a key of TABLE_FORMATS
     out: Path
     min_confidence: float
+    rows: Rows | None = None  # that are written in place of the tagged documents
+
+    def input_parts(self) -> Iterator[Corpus]:
+        return stream_parts(self.sources, self.unit, redacts=self.rows is not None and self.rows.name == "redacted")
+
+    def render(self, part: Corpus) -> bytes:
+        """Tags a part of the input, and returns its part of the output."""
+        table = TABLE_FORMATS[self.style]
+        if self.rows:
+            return table.render_rows(self.rows.of(part), self.rows.columns, part.arrow_schema)
+        documents = [item.predicted for item in tag_parts(self.tagger, [part], self.min_confidence)]
+        return table.render(documents, part.arrow_schema)
 
 
 class Finished(NamedTuple):
@@ -112,7 +125,7 @@ class JobFolder:
 
     def _parts_to_keep(self, job: Job) -> Iterator[KeptPart]:
         """Yields the finished parts, and checks each against the documents that are now in its place in the input."""
-        documents = (document for part in stream_parts(job.sources, job.unit) for document in part.documents)
+        documents = (document for part in job.input_parts() for document in part.documents)
         for part in self.parts():
             given = list(islice(documents, part.documents))
             if part.input_checksum is None:
@@ -142,14 +155,15 @@ class JobFolder:
             parts.append(KeptPart(self.path / name, int(documents), input_checksum))
         return parts
 
-    def finish(self, style: str, count: int) -> None:
+    def finish(self, job: Job, count: int) -> None:
         parts = self.parts()
         if len(parts) != count:
             raise OSError(f"part {len(parts)} in {self.path} was damaged or deleted while the job ran")
         # It is joined within the folder, where the next attempt clears away whatever a kill leaves.
         joined = self.path / f"joined{self.out.suffix}"
+        columns = (job.rows.columns or {"text": "string"}) if job.rows else {}
         with writing(joined) as scratch:
-            TABLE_FORMATS[style].join([part.path for part in parts if part.documents], scratch)
+            TABLE_FORMATS[job.style].join([part.path for part in parts if part.documents], scratch, columns)
         joined.replace(self.out)
         self.clear()
 
@@ -183,7 +197,7 @@ def run_job(job: Job, resume: bool, overwrite: bool, world: World) -> None:
             for part in _with_progress(_tag_parts(job, _parts_after(job, documents), world), documents, world):
                 world.on_rank_zero(folder.add, done, part)
                 done += 1
-            world.on_rank_zero(folder.finish, job.style, done)
+            world.on_rank_zero(folder.finish, job, done)
         except (KeyboardInterrupt, UserError):
             is_worth_keeping = can_resume and (resume or time.monotonic() - started > SECONDS_WORTH_KEEPING)
             if is_worth_keeping:
@@ -195,7 +209,7 @@ def run_job(job: Job, resume: bool, overwrite: bool, world: World) -> None:
 
 def _parts_after(job: Job, done: int) -> Iterator[Corpus]:
     """Yields the input in small parts, without the first `done` documents but with what was noticed in them."""
-    for whole in stream_parts(job.sources, job.unit):
+    for whole in job.input_parts():
         batches = list(in_batches(whole.documents[done:]))
         done = max(done - len(whole.documents), 0)
         if not batches and (whole.oddities or whole.hashes):
@@ -211,9 +225,7 @@ def _tag_parts(job: Job, parts: Iterator[Corpus], world: World) -> Iterator[Fini
     def tag(part: Corpus) -> Finished:
         check_not_an_input(job.out, map(Path, part.hashes))
         checksum = _input_checksum(part.documents)
-        documents = [item.predicted for item in tag_parts(job.tagger, [split_part(part)], job.min_confidence)]
-        content = TABLE_FORMATS[job.style].render(documents, part.arrow_schema)
-        return Finished(replace(part, documents=[]), len(documents), checksum, content)
+        return Finished(replace(part, documents=[]), len(part.documents), checksum, job.render(split_part(part)))
 
     while round_ := list(islice(parts, world.size)):
         try:
@@ -268,6 +280,7 @@ def _describe(job: Job) -> dict[str, Any]:
         "precision": tagger.precision,
         "options": [job.style, job.min_confidence, tagger.settings.decoding, tagger.labels],
         "types": [options.get(key) for key in ("rename", "drop", "types")],
+        "value of --to": job.rows and job.rows.name,
         "terms": tagger.terms and tagger.terms.digest,
         "linker": tagger.linker and tagger.linker.digest,
     }

@@ -61,7 +61,7 @@ def check_output(tagger: Predictor | None, style: str, out: Path | None) -> None
         raise UserError(f"{out} is a file of Label Studio or doccano, and may hold corrections; choose another --out")
     if style in TABLE_FORMATS and style != "json" and (out is None or (out.exists() and not out.is_file())):
         raise UserError(f"--to {style} needs --out with the name of a file")
-    if style != "brat" and out:
+    if style not in ("brat", "folder") and out:
         check_writable(out)
 
 
@@ -79,7 +79,7 @@ def write_tagged(tagged: Iterable[Tagged], style: str, out: Path | None, types: 
         with writing(out) as scratch:
             part = scratch.with_name(f"{scratch.name}.part")
             part.write_bytes(TABLE_FORMATS[style].render([item.predicted for item in tagged], None))
-            TABLE_FORMATS[style].join([part], scratch)
+            TABLE_FORMATS[style].join([part], scratch, {})
     elif out:
         with writing(out) as scratch, scratch.open("w", encoding="utf-8", errors="backslashreplace") as file:
             _write_lines(tagged, style, file)
@@ -87,13 +87,15 @@ def write_tagged(tagged: Iterable[Tagged], style: str, out: Path | None, types: 
         _write_lines(tagged, style, sys.stdout)
 
 
-def read_input(sources: Sequence[Source], unit: str | None, outs: Sequence[Path]) -> Iterator[Corpus]:
+def read_input(
+    sources: Sequence[Source], unit: str | None, outs: Sequence[Path], redacts: bool = False
+) -> Iterator[Corpus]:
     """Yields the parts of the sources, and stops if one of `outs` is among their files."""
     for source in sources:
         check_spares_input(source, outs)
     remarks = Remarks()
     is_empty = True
-    for part in stream_corpus(*sources, unit=unit):
+    for part in stream_corpus(*sources, unit=unit, redacts=redacts):
         for out in outs:
             check_not_an_input(out, map(Path, part.hashes))
         remarks.tell(part)

@@ -24,7 +24,8 @@ from ner.data.textfile import GZIP_SIGNATURE, Lines, decode_chunks, join_chunks,
 from ner.data.to_record import set_aside
 from ner.messages import counted, warn
 from ner.serving import table_readers
-from ner.serving.texts import DOCUMENT_SUFFIXES, is_one_document, message_text, text_documents
+from ner.serving.redacted import without_leaks
+from ner.serving.texts import DOCUMENT_SUFFIXES, is_one_document, message_text, split_by_lines, text_documents
 from ner.text.document import Document
 
 Batches = Iterator[list[Document]]
@@ -37,25 +38,30 @@ NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 TABLE_LOGS = {"_delta_log": "Delta", ".hoodie": "Hudi", "metadata/*.metadata.json": "Iceberg"}
 
 
-def stream_corpus(*sources: Source, unit: str | None = None) -> Iterator[Corpus]:
+def stream_corpus(*sources: Source, unit: str | None = None, redacts: bool = False) -> Iterator[Corpus]:
     """Yields successive parts of the sources, ready to be tagged. `unit` is the value of `--documents`."""
-    return map(split_part, stream_parts(sources, unit))
+    return map(split_part, stream_parts(sources, unit, redacts))
 
 
 def split_part(part: Corpus) -> Corpus:
     return replace(part, documents=list(map(split_document, part.documents)))
 
 
-def stream_parts(sources: Sequence[Source], unit: str | None) -> Iterator[Corpus]:
+def stream_parts(sources: Sequence[Source], unit: str | None, redacts: bool = False) -> Iterator[Corpus]:
     """Yields parts whose raw texts are not yet split into words, so that a part that is not wanted costs little.
 
     Each part has what was noticed since the one before. The path `-` is standard input.
     """
+    parts = _read_parts(sources, unit, redacts)
+    return without_leaks(parts) if redacts else parts
+
+
+def _read_parts(sources: Sequence[Source], unit: str | None, redacts: bool) -> Iterator[Corpus]:
     rows = RowReader()
     for source in map(with_split, sources):
         check_format_option(source)
         corpus = Corpus(replace(source, sample=None), default_name(source), source.path, labelled=False)
-        reader = SourceReader(corpus, rows, unit, names_files=len(sources) > 1)
+        reader = SourceReader(corpus, rows, unit, names_files=len(sources) > 1, redacts=redacts)
         batches = reader.read()
         if source.sample is not None:
             documents = [split_document(document) for batch in batches for document in batch]
@@ -85,11 +91,12 @@ def in_batches(documents: Iterable[Document], lines: Lines | None = None) -> Bat
 class SourceReader:
     """Reads one source in batches of documents, and tells its corpus what it finds."""
 
-    def __init__(self, corpus: Corpus, rows: RowReader, unit: str | None, names_files: bool) -> None:
+    def __init__(self, corpus: Corpus, rows: RowReader, unit: str | None, names_files: bool, redacts: bool) -> None:
         self.corpus = corpus
         self.rows = rows
         self.unit = unit
         self.names_files = names_files  # whether each record gets the field `file`
+        self.redacts = redacts  # then no record names its file, and a text file is one document
 
     def read(self) -> Batches:
         source = self.corpus.source
@@ -129,8 +136,10 @@ class SourceReader:
         )
         if texts and (corpus.source.format == "text" or not (corpus.source.format or is_data)):
             if others := sorted(set(files) - set(texts)):
-                kinds = ", ".join(sorted({suffix_of(path) or path.name for path in others})[:5])
-                left_out = f"{counted(len(others), 'other file')} ({kinds}), such as {others[0].name!r}"
+                left_out = counted(len(others), "other file")
+                if not self.redacts:
+                    kinds = ", ".join(sorted({suffix_of(path) or path.name for path in others})[:5])
+                    left_out += f" ({kinds}), such as {others[0].name!r}"
                 warn(f"{folder}: only text, Markdown, HTML and e-mail files are tagged; left out {left_out}")
             # A README is a document like any other here, though it is no part of a data set.
             readmes = filter(Path.is_file, {path.with_name("README.md") for path in texts})
@@ -155,6 +164,7 @@ class SourceReader:
             yield from self.with_cells(self.read_file(path, document_id), cells)
 
     def with_cells(self, batches: Batches, cells: dict[str, str]) -> Batches:
+        cells = {name: cell for name, cell in cells.items() if name != "file" or not self.redacts}
         for batch in batches:
             for document in batch if cells else ():
                 document.fields = set_aside(document.fields, cells) | cells
@@ -237,6 +247,9 @@ class SourceReader:
 
     def read_text(self, lines: Lines, default_unit: str, document_id: str) -> Batches:
         remark_on_unused_options("text", self.corpus)
+        if self.redacts and not self.unit and default_unit == "lines":
+            # The lines may be a letter's paragraphs, so a name in one must be hidden in all.
+            return in_batches(map(split_by_lines, text_documents(lines, "files", self.corpus)))
         unit = self.unit or default_unit
         documents = text_documents(lines, unit, self.corpus)
         if unit == "files":

@@ -1,4 +1,4 @@
-"""Write tagged documents as JSON Lines, CSV or Parquet: first in parts, which are then joined into one file."""
+"""Write tagged documents, or other rows, as JSON Lines, CSV or Parquet: in parts, which are then joined."""
 
 import csv
 import gzip
@@ -6,9 +6,10 @@ import io
 import json
 import re
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,12 +24,17 @@ from ner.text.document import Document
 NUMBER = re.compile(r"[-+]?\d+\.?\d*(?:[eE][-+]?\d+)?")
 SURROGATE = re.compile("[\ud800-\udfff]")
 ROW_GROUP_BYTES = 2**24
+DOCUMENT_COLUMNS = ("text", "entities")
 OUR_COLUMNS = ("entities", "relations", "groups", "facts")
+
+Row = dict[str, Any]
+Columns = dict[str, str]  # the names of their Arrow types, by the columns' names
 
 
 class TableFormat(NamedTuple):
     render: Callable[[Sequence[Document], Any], bytes]  # some documents, and the Arrow schema of their input if any
-    join: Callable[[Sequence[Path], Path], None]
+    render_rows: Callable[[list[Row], Columns, Any], bytes]  # some rows, our own columns among theirs, and that schema
+    join: Callable[[Sequence[Path], Path, Columns], None]  # the parts, the file, and any columns of an empty table
 
 
 @contextmanager
@@ -64,7 +70,11 @@ def render_json(documents: Sequence[Document], schema: Any) -> bytes:
     return _as_lines(list(map(to_record, documents)))
 
 
-def join_json(parts: Sequence[Path], out: Path) -> None:
+def render_json_rows(rows: list[Row], columns: Columns, schema: Any) -> bytes:
+    return _as_lines(finite(rows))
+
+
+def join_json(parts: Sequence[Path], out: Path, columns: Columns) -> None:
     with out.open("wb") as file:
         for part in parts:
             with part.open("rb") as content:
@@ -72,7 +82,6 @@ def join_json(parts: Sequence[Path], out: Path) -> None:
 
 
 def render_csv(documents: Sequence[Document], schema: Any) -> bytes:
-    """Write each row's cells as JSON, since the header is known only once all parts are."""
     rows = []
     for document in documents:
         row = to_row(document)
@@ -81,8 +90,13 @@ def render_csv(documents: Sequence[Document], schema: Any) -> bytes:
         if shift := len(_cell(text)) - len(text):  # so that text[start:end] holds for the cell as it is written
             entities = [each | {"start": each["start"] + shift, "end": each["end"] + shift} for each in entities]
         row["entities"] = as_json_line(entities)  # these hold no NaN, and to look for one is slow
-        rows.append({key: _cell(value) for key, value in row.items()})
-    return _as_lines(rows)
+        rows.append(row)
+    return render_csv_rows(rows, {}, schema)
+
+
+def render_csv_rows(rows: list[Row], columns: Columns, schema: Any) -> bytes:
+    """Write each row's cells as JSON, since the header is known only once all parts are."""
+    return _as_lines([{key: _cell(value) for key, value in row.items()} for row in rows])
 
 
 def _cell(value: Any) -> str:
@@ -92,32 +106,46 @@ def _cell(value: Any) -> str:
     return text if NUMBER.fullmatch(text) else for_spreadsheet(text)
 
 
-def join_csv(parts: Sequence[Path], out: Path, delimiter: str = ",") -> None:
+def join_csv(parts: Sequence[Path], out: Path, columns: Columns, delimiter: str = ",") -> None:
     def rows() -> Iterator[dict[str, str]]:
         for part in parts:
             yield from map(json.loads, part.read_bytes().splitlines())
 
-    columns = _ours_last(dict.fromkeys(key for row in rows() for key in row) or ("text", "entities"))
+    header = _ours_last(dict.fromkeys(key for row in rows() for key in row) or columns or DOCUMENT_COLUMNS)
     with out.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
         writer = csv.writer(file, delimiter=delimiter)
-        writer.writerow(map(for_spreadsheet, columns))
-        writer.writerows([row.get(key, "") for key in columns] for row in rows())
+        writer.writerow(map(for_spreadsheet, header))
+        writer.writerows([row.get(key, "") for key in header] for row in rows())
 
 
 def render_parquet(documents: Sequence[Document], schema: Any) -> bytes:
     """Write a Parquet file. Columns that came from Parquet keep their types."""
-    pa, parquet = _arrow()
-    rows = list(map(to_row, documents))
-    given = dict(zip(distinct_names(schema.names), schema.types, strict=True)) if schema else {}
-    types = set_aside(given, _our_cells(documents[0]) if documents else ())
-    types.setdefault("text", None if rows else pa.string())
+    pa, _ = _arrow()
+    types = set_aside(_types_of(schema), _our_cells(documents[0]) if documents else ())
+    types.setdefault("text", None if documents else pa.string())
     labelled = [("label", pa.string()), ("text", pa.string()), ("score", pa.float64())]
-    types["entities"] = pa.list_(pa.struct([("start", pa.int64()), ("end", pa.int64()), *labelled]))
+    has_ids = any(sentence.concepts for document in documents for sentence in document.sentences)
+    linked = [("id", pa.string()), ("name", pa.string()), ("id_score", pa.float64())] if has_ids else []
+    types["entities"] = pa.list_(pa.struct([("start", pa.int64()), ("end", pa.int64()), *labelled, *linked]))
     if any(document.linked for document in documents):
         types["relations"] = pa.list_(pa.struct([("head", pa.int64()), ("tail", pa.int64()), *labelled[::2]]))
+    return _as_parquet(list(map(to_row, documents)), types, DOCUMENT_COLUMNS)
 
+
+def render_parquet_rows(rows: list[Row], columns: Columns, schema: Any) -> bytes:
+    pa, _ = _arrow()
+    ours = {name: pa.type_for_alias(alias) for name, alias in columns.items()}
+    return _as_parquet(rows, set_aside(_types_of(schema), ours) | ours, columns)
+
+
+def _types_of(schema: Any) -> dict[str, Any]:
+    return dict(zip(distinct_names(schema.names), schema.types, strict=True)) if schema else {}
+
+
+def _as_parquet(rows: list[Row], types: dict[str, Any], header_if_empty: Iterable[str]) -> bytes:
+    pa, parquet = _arrow()
     columns = {}
-    for key in dict.fromkeys(key for row in rows for key in row) or ("text", "entities"):
+    for key in dict.fromkeys(key for row in rows for key in row) or header_if_empty:
         columns[_whole_characters(key)] = _to_array([row.get(key) for row in rows], types.get(key))
     content = io.BytesIO()
     parquet.write_table(pa.table(columns), content)
@@ -143,11 +171,11 @@ def _whole_characters(text: str) -> str:
     return SURROGATE.sub("\ufffd", text)  # JSON can hold half of an emoji, and Parquet cannot
 
 
-def join_parquet(parts: Sequence[Path], out: Path) -> None:
+def join_parquet(parts: Sequence[Path], out: Path, columns: Columns) -> None:
     """Join the parts under one schema. A column whose types cannot be reconciled becomes text."""
     pa, parquet = _arrow()
     if not parts:
-        out.write_bytes(render_parquet([], None))
+        out.write_bytes(render_parquet_rows([], columns, None) if columns else render_parquet([], None))
         return
     types = _common_types(parts)
     schema = pa.schema([(name, types[name] or pa.string()) for name in _ours_last(types)])
@@ -212,8 +240,8 @@ def _ours_last(columns: Any) -> list[str]:
 
 # By the value of `--to`, which the suffix of `--out` implies.
 TABLE_FORMATS = {
-    "json": TableFormat(render_json, join_json),
-    "csv": TableFormat(render_csv, join_csv),
-    "tsv": TableFormat(render_csv, lambda parts, out: join_csv(parts, out, "\t")),
-    "parquet": TableFormat(render_parquet, join_parquet),
+    "json": TableFormat(render_json, render_json_rows, join_json),
+    "csv": TableFormat(render_csv, render_csv_rows, join_csv),
+    "tsv": TableFormat(render_csv, render_csv_rows, partial(join_csv, delimiter="\t")),
+    "parquet": TableFormat(render_parquet, render_parquet_rows, join_parquet),
 }

@@ -4,6 +4,7 @@ import email
 import email.policy
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from email.message import EmailMessage
 from itertools import groupby, pairwise
 from typing import cast
@@ -13,6 +14,7 @@ from ner.data.textfile import MAX_LINE, decode
 from ner.messages import UserError
 from ner.text.document import Document
 from ner.text.letters import UNSPACED_CHARACTER
+from ner.text.splitter import split_text
 
 DOCUMENT_SUFFIXES = (".md", ".markdown", ".html", ".htm", ".xhtml", ".eml")
 MARKED_UP = re.compile(r"\s*<(?:!doctype html|html)|#+ .+\n\n|(?=(?:.+\n)*?Subject: )From: .*@", re.IGNORECASE)
@@ -71,6 +73,16 @@ def text_documents(lines: Iterable[str], unit: str, corpus: Corpus) -> Iterator[
                 yield Document([], text.rstrip("\r\n"), line=first, origin=origin)
     else:
         yield Document([], _joined("", lines, corpus.where), origin=corpus.where)
+
+
+def split_by_lines(document: Document) -> Document:
+    """Divides a document into the sentences and words that its lines would have as documents of their own."""
+    sentences = []
+    for line in re.finditer(r"[^\r\n]+", document.text or ""):
+        for sentence in split_text(line[0]).sentences:
+            offsets = [(line.start() + start, line.start() + end) for start, end in sentence.offsets or []]
+            sentences.append(replace(sentence, offsets=offsets))
+    return replace(document, sentences=sentences)
 
 
 def _joined(first: str, lines: Iterable[str], place: str) -> str:

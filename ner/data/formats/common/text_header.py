@@ -11,6 +11,7 @@ from ner.data.formats.common.names import TEXT_KEYS, plain_name
 from ner.data.formats.common.text_rows import TEXT_NAMES, Numbered, count_words
 from ner.data.source import Corpus, Fault
 
+GUESSED_HEADER = "first row taken for a header"
 TOO_MANY_CELLS = "more cells than the header has, as if a cell that holds the separator had no quotes round it"
 
 
@@ -52,7 +53,7 @@ def _find_header(head: list[Row], corpus: Corpus) -> Row | None:
     first = next(row for row in filled if row.used_width >= min(usual_width, 2))
     if _is_data(first.cells, [row.cells for row in filled if row.line > first.line]):
         return None
-    corpus.remark("first row taken for a header", first.line, repr(" ".join(first.cells)[:60]))
+    corpus.remark(GUESSED_HEADER, first.line, repr(" ".join(first.cells)[:60]))
     return first
 
 
