@@ -15,7 +15,7 @@ from ner.data.corpora import copy_for_relabelling, relabel
 from ner.data.source import Source
 from ner.encoder.files import CheckpointFiles
 from ner.messages import counted, note, warn
-from ner.relations.document.features import Article, Instances, candidate_pairs, is_within_reach, near_pairs
+from ner.relations.document.features import Article, Instances, candidate_pairs, facts_within_reach, near_pairs
 from ner.relations.document.model import ArticleExample, FactHead, collate_articles
 from ner.relations.document.scores import as_passages, score_facts, scores_by_document, strict_facts
 from ner.relations.extractor import Extractor
@@ -157,7 +157,7 @@ class FactExtractor(Extractor):
         is_earlier_mention = (links.antecedents >= 0) & (group_of[links.antecedents] == group_of[:, None])
         is_antecedent = np.column_stack([~is_earlier_mention.any(axis=1), is_earlier_mention])
 
-        facts = {fact for fact in document.facts or [] if is_within_reach(fact, groups, schema)}
+        facts = set(facts_within_reach(document, schema))
         facts |= {Fact(tail, head, label) for head, tail, label in facts if label in schema.symmetric}
         related = {(head, tail) for head, tail, _ in facts}
         unrelated = [pair for pair in candidate_pairs(groups, schema) if pair not in related]
@@ -171,8 +171,8 @@ class FactExtractor(Extractor):
         return ArticleExample(tagging, article.ranges, members, len(groups), links, is_antecedent, instances, is_fact)
 
     def _count_unreachable(self, documents: Sequence[Document]) -> int:
-        facts = ((fact, document.groups or []) for document in documents for fact in document.facts or [])
-        return sum(not is_within_reach(fact, groups, self.schema) for fact, groups in facts)
+        reachable = sum(1 for document in documents for _ in facts_within_reach(document, self.schema))
+        return sum(len(document.facts or []) for document in documents) - reachable
 
     def passages(self, evaluations: Sequence[Evaluation], thresholds: Sequence[float]) -> dict[float, list[Passage]]:
         keyed = partial(strict_facts, symmetric=self.symmetric)

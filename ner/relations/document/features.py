@@ -2,8 +2,8 @@
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from itertools import accumulate, product
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, chain, pairwise, product
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,8 @@ MOST_INSTANCES = 3  # of the pairs of mentions of two entities, the nearest are 
 SENTENCE_DISTANCES = (0, 1, 2, 4, 8)
 MOST_COUNTED = 4  # the mentions of an entity, and its place among the entities, are counted up to this
 NUM_LIKENESSES = 7
+LONGEST_SENTENCE = 100  # words. Beyond this a text seems to lack sentence ends,
+USUAL_SENTENCE = 25  # and each so many words count as another sentence.
 
 # The number of values of each feature of an instance, after the two types.
 INSTANCE_FEATURES = (2 * NUM_DISTANCE_BUCKETS, len(SENTENCE_DISTANCES) + 1, NUM_LIKENESSES, *[MOST_COUNTED + 1] * 4)
@@ -49,6 +51,7 @@ class Article:
     def __init__(self, document: Document) -> None:
         self.mentions = mentions_of(document)
         self.number_of = {mention: number for number, mention in enumerate(self.mentions)}
+        self.sentence_of = counted_sentences(self.mentions)
         self.names = [tuple(word.casefold() for word in words_of(mention, document)) for mention in self.mentions]
         first_words = [0, *accumulate(len(sentence.words) for sentence in document.sentences)]
         extents = [(first_words[index] + span.start, first_words[index] + span.end) for index, span in self.mentions]
@@ -68,7 +71,8 @@ class Article:
                 other = self.mentions[earlier]
                 antecedents[row, column] = earlier
                 same_type = mention.span.label == other.span.label
-                features[row, column] = likeness(name, self.names[earlier]), same_type, _sentence_bucket(mention, other)
+                apart = bisect_left(SENTENCE_DISTANCES, self._sentences_apart(number, earlier))
+                features[row, column] = likeness(name, self.names[earlier]), same_type, apart
         return Links(np.arange(first, last), antecedents, features)
 
     def members(self, groups: Sequence[Group]) -> np.ndarray:
@@ -91,7 +95,7 @@ class Article:
                 gap_end = max(self.ranges[first, 0], self.ranges[second, 0], gap_start)
                 distance = bisect_left(DISTANCES, gap_end - gap_start) + NUM_DISTANCE_BUCKETS * (first > second)
                 features = [schema.types.index(types[head]), schema.types.index(types[tail]), distance]
-                features.append(_sentence_bucket(self.mentions[first], self.mentions[second]))
+                features.append(bisect_left(SENTENCE_DISTANCES, self._sentences_apart(first, second)))
                 features += [likeness(self.names[first], self.names[second]), *counts[head], *counts[tail]]
                 rows[row, column] = len(described)
                 described.append([head, tail, first, second, gap_start, gap_end, *features])
@@ -103,13 +107,33 @@ class Article:
     def _nearest(self, head: Group, tail: Group, max_distance: int) -> list[tuple[int, int]]:
         """Returns the nearest pairs of mentions, those in one sentence first."""
         ranked = []
-        for mention in head:
-            place = bisect_left(tail, mention)
-            for other in tail[max(place - MOST_INSTANCES, 0) : place + MOST_INSTANCES]:
-                first, second = self.number_of[mention], self.number_of[other]
-                if (apart := abs(mention.sentence - other.sentence)) <= max_distance:
+        fewer, more = sorted((head, tail), key=len)  # so that an entity with many mentions costs no more than another
+        for mention in fewer:
+            place = bisect_left(more, mention)
+            for other in more[max(place - MOST_INSTANCES, 0) : place + MOST_INSTANCES]:
+                first, second = map(self.number_of.__getitem__, (mention, other) if fewer is head else (other, mention))
+                if (apart := self._sentences_apart(first, second)) <= max_distance:
                     ranked.append((apart, abs(self.ranges[first, 0] - self.ranges[second, 0]), first, second))
         return [(first, second) for _, _, first, second in sorted(ranked)[:MOST_INSTANCES]]
+
+    def _sentences_apart(self, first: int, second: int) -> int:
+        return abs(self.sentence_of[self.mentions[first]] - self.sentence_of[self.mentions[second]])
+
+
+def counted_sentences(mentions: Iterable[Mention]) -> dict[Mention, int]:
+    """Numbers each mention's sentence. A very long one counts as several, or all of its entities would be paired."""
+
+    def further_in(mention: Mention) -> int:
+        return max(mention.span.start - LONGEST_SENTENCE, 0) // USUAL_SENTENCE
+
+    numbers = {}
+    added = 0  # by the sentences before
+    in_order = sorted(mentions)
+    for before, mention in pairwise(in_order[:1] + in_order):
+        if mention.sentence != before.sentence:
+            added += further_in(before)
+        numbers[mention] = mention.sentence + added + further_in(mention)
+    return numbers
 
 
 def near_pairs(groups: Sequence[Group], max_distance: int) -> Iterator[tuple[int, int]]:
@@ -117,14 +141,15 @@ def near_pairs(groups: Sequence[Group], max_distance: int) -> Iterator[tuple[int
 
     Their number is linear in the length of the document.
     """
+    sentence_of = counted_sentences(chain.from_iterable(groups))
     by_sentence = defaultdict(set)
     for index, group in enumerate(groups):
         for mention in group:
-            by_sentence[mention.sentence].add(index)
+            by_sentence[sentence_of[mention]].add(index)
     sentences = sorted(by_sentence)
     for first, group in enumerate(groups):
         near: set[int] = set()
-        for sentence in {mention.sentence for mention in group}:
+        for sentence in {sentence_of[mention] for mention in group}:
             window = sentences[
                 bisect_left(sentences, sentence - max_distance) : bisect_right(sentences, sentence + max_distance)
             ]
@@ -141,11 +166,16 @@ def candidate_pairs(groups: Sequence[Group], schema: Schema) -> Iterator[tuple[i
                 yield head, tail
 
 
-def is_within_reach(fact: Fact, groups: Sequence[Group], schema: Schema) -> bool:
-    """Tells whether a fact would be proposed, once its two entities had been found."""
-    head, tail = groups[fact.head], groups[fact.tail]
-    is_near = any(abs(first.sentence - second.sentence) <= schema.max_distance for first, second in product(head, tail))
-    return fact.head != fact.tail and is_near and schema.allows(type_of(head), fact.label, type_of(tail))
+def facts_within_reach(document: Document, schema: Schema) -> Iterator[Fact]:
+    """Yields the facts that would be proposed, once their entities had been found."""
+    groups = document.groups or []
+    sentence_of = counted_sentences(chain.from_iterable(groups))
+    for fact in document.facts or []:
+        head, tail = groups[fact.head], groups[fact.tail]
+        apart = min(abs(sentence_of[first] - sentence_of[second]) for first, second in product(head, tail))
+        is_allowed = fact.head != fact.tail and schema.allows(type_of(head), fact.label, type_of(tail))
+        if is_allowed and apart <= schema.max_distance:
+            yield fact
 
 
 def likeness(name: tuple[str, ...], other: tuple[str, ...]) -> int:
@@ -162,7 +192,3 @@ def likeness(name: tuple[str, ...], other: tuple[str, ...]) -> int:
         True,
     ]
     return kinds.index(True)
-
-
-def _sentence_bucket(first: Mention, second: Mention) -> int:
-    return bisect_left(SENTENCE_DISTANCES, abs(first.sentence - second.sentence))
