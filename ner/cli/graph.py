@@ -16,7 +16,7 @@ def add_flags(parser: ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="FILE",
-        help=".json, .graphml, .csv or .html; may be repeated (default: print)",
+        help=".json, .graphml, .ttl, .csv or .html; may be repeated (default: print)",
     )
     parser.add_argument("--min-confidence", type=float, metavar="P", help="default: the threshold chosen on dev")
     flags.add_linker_flags(parser)

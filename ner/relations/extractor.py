@@ -4,6 +4,7 @@ import copy
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import tee
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,7 +14,7 @@ from ner.data.corpora import relabel
 from ner.data.source import Source
 from ner.encoder.files import CheckpointFiles
 from ner.messages import UserError
-from ner.relations.graph.build import Graph, build_graph
+from ner.relations.graph.build import Graph, build_graph, with_given_ids
 from ner.relations.graph.files import check_graph_path, write_graph
 from ner.relations.pairs import Combination, Schema
 from ner.runs.folder import Report
@@ -49,6 +50,7 @@ class Extractor(Tagger):
         self.schema = schema
         self.symmetric = schema.symmetric
         self.threshold = threshold  # the least confidence of a relation
+        self.properties: dict[str, str] = {}  # Wikidata's ids, by the labels that the training data named them with
 
     @staticmethod
     @abstractmethod
@@ -78,6 +80,7 @@ class Extractor(Tagger):
             "symmetric": self.symmetric,
             self.distance_key: self.schema.max_distance,
             "threshold": self.threshold,
+            "properties": self.properties,
         }
 
     def save(self, folder: Path) -> None:
@@ -92,6 +95,7 @@ class Extractor(Tagger):
             stored = files.ner_json[cls.key]
             schema = Schema(stored["combinations"], stored["symmetric"], int(stored[cls.distance_key]))
             extractor = cls(tagger, schema, float(stored["threshold"]))
+            extractor.properties = dict(stored.get("properties", {}))
         except (KeyError, TypeError, ValueError) as error:
             raise UserError(f"{files.name}/ner.json is damaged ({error!r}); restore it") from error
         weights.load_into(extractor.head, f"{cls.head_name}.")
@@ -104,7 +108,7 @@ class Extractor(Tagger):
         min_confidence: float | None = None,
         out: str | Path | None = None,
     ) -> Graph:
-        """Returns `{"nodes", "edges"}`, as `ner graph` writes it. Articles are named by their keys, or from 1."""
+        """Returns the nodes and the edges, as `ner graph` writes it. Articles are named by their keys, or from 1."""
         if out:
             check_graph_path(Path(out))
         if isinstance(articles, Mapping):
@@ -124,13 +128,15 @@ class Extractor(Tagger):
         articles: dict[str, str] = {}  # only a page shows their text
 
         def annotated() -> Iterator[Document]:
-            for document in self.with_threshold(threshold).annotate(documents):
+            to_tag, as_given = tee(documents)
+            for tagged, given in zip(self.with_threshold(threshold).annotate(to_tag), as_given, strict=True):
+                document = with_given_ids(tagged, given)
                 relabel(document, options)
                 if has_page:
                     articles[str(document.fields["id"])] = document.with_text().text or ""
                 yield document
 
-        graph = build_graph(annotated(), self.symmetric)
+        graph = build_graph(annotated(), self.symmetric, self.properties)
         for out in outs:
             write_graph(graph, out, articles)
         return graph

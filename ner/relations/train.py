@@ -1,9 +1,12 @@
 """The recipe of both scopes: train the tagger and the second head together, and choose the threshold on dev."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from ner.config.sections import Config
+from ner.data.source import Corpus
 from ner.messages import UserError, suggest, warn
 from ner.relations.extractor import Extractor
 from ner.relations.model import JointModel
@@ -15,6 +18,7 @@ from ner.runs.task import LoadOptions
 from ner.scoring.calibration import Calibration
 from ner.scoring.passages import pooled
 from ner.scoring.scores import strict_scores
+from ner.storage import read_json
 from ner.tagging.evaluate import f1_of, run_tagger
 from ner.tagging.train import as_corpus, calibration_on, dev_figures, new_tagger, score_test_sets, types_in
 from ner.training.loop import Validation
@@ -43,6 +47,7 @@ def train(scope: type[Extractor], run: Run, splits: Splits) -> Results:
     combinations = run.remember("combinations", lambda: sorted(scope.combinations_in(documents)))
     schema = Schema(combinations, settings.symmetric, getattr(settings, scope.distance_key))
     extractor = scope(tagger, schema, settings.threshold or FIRST_THRESHOLD)
+    extractor.properties = properties_in(splits.read, schema.labels)
     model = JointModel(tagger.model, extractor.head, extractor.head_name, settings.weight)
     batches = extractor.batches(run, documents)
     validator = partial(validate, run, extractor, splits) if splits.dev else None
@@ -51,6 +56,12 @@ def train(scope: type[Extractor], run: Run, splits: Splits) -> Results:
     best = scope.load(run.best_checkpoint(), LoadOptions.on(run.hardware))
     reports = score_test_sets(run, best, splits, progress.best_step, partial(best.report, run.world))
     return run.finish(progress, {"test": reports})
+
+
+def properties_in(corpora: Sequence[Corpus], labels: Collection[str]) -> dict[str, str]:
+    """Returns the id, such as P19, of each label that a file of relation names has put in that id's place."""
+    paths = [corpus.how["relation names"] for corpus in corpora if "relation names" in corpus.how]
+    return {str(name): key for path in paths for key, name in read_json(Path(path)).items() if str(name) in labels}
 
 
 def validate(run: Run, extractor: Extractor, splits: Splits) -> Validation:

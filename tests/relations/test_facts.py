@@ -126,6 +126,15 @@ def test_the_pairs_of_a_long_article_grow_with_its_length_alone():
     assert len(set(pairs)) == len(pairs) == 2 * (999 + 998) and max(abs(a - b) for a, b in pairs) == 2
 
 
+def test_so_do_those_of_a_text_without_sentence_ends():
+    def count_pairs(words):
+        groups = [(Mention(0, Span(word, word + 1, "A")),) for word in range(0, words, 5)]
+        return sum(1 for _ in candidate_pairs(groups, Schema([("A", "r", "A")], [], max_distance=2)))
+
+    assert count_pairs(100) == 20 * 19
+    assert count_pairs(10_000) < 10 * count_pairs(1_000)
+
+
 def test_facts_across_sentences_are_learnt_scored_and_drawn(run, articles, cli, write, tmp_path):
     report = json.loads((run / "results.json").read_text())["test"][articles.name]
     facts = report["facts"]
@@ -149,6 +158,7 @@ def test_facts_across_sentences_are_learnt_scored_and_drawn(run, articles, cli, 
 
     graph = ner.load(run).graph({"a": text, "b": text.replace("Rome", "Lima")})
     assert [(node["name"], len(node["mentions"])) for node in graph["nodes"]][:2] == [("Ada King", 4), ("Oslo", 2)]
+    assert {(edge["label"], edge["property"]) for edge in graph["edges"]} == {("place of birth", "P19"), ("P20", "P20")}
     assert "She was born in Oslo." in [each["sentence"] for each in graph["edges"][0]["evidence"]]
     assert len(ner.load(run).predict(" ".join([text] * 200))["entities"]) > 400
 

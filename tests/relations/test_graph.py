@@ -6,12 +6,13 @@ import re
 
 import networkx
 import pytest
+import rdflib
 from helpers import MARKUP
 
 import ner
 from ner.relations.graph.build import build_graph
 from ner.relations.graph.files import write_graph
-from ner.text.document import Document, Relation, Sentence, Span
+from ner.text.document import Concept, Document, Mention, Relation, Sentence, Span
 
 
 def article(name, marked, *relations):
@@ -59,6 +60,47 @@ def test_which_mentions_merge(texts, groups):
     assert [[mention["text"] for mention in node["mentions"]] for node in graph["nodes"]] == groups
 
 
+def with_ids(document, *ids, score=0.9):
+    pairs = zip(document.entities, ids, strict=True)
+    document.concepts = {span: Concept((name,) if name else (), score=score) for span, name in pairs}
+    return document
+
+
+def summary(graph):
+    return [(node["name"], node["concept"], len(node["mentions"])) for node in graph["nodes"]]
+
+
+def test_nodes_merge_by_id_whatever_their_names():
+    first = with_ids(article("a", "[Bombay ORG], [Paris LOC], [Paris LOC]"), "Q1156", "Q90", "Q830149")
+    second = with_ids(article("b", "[Mumbai LOC], [Mumbai LOC], [Rome LOC], [Oslo LOC]"), "Q1156", "Q1156", None, None)
+    graph = build_graph([first, second])
+    assert summary(graph)[:3] == [("Mumbai", "Q1156", 3), ("Paris", "Q90", 1), ("Paris", "Q830149", 1)]
+    assert summary(graph)[3:] == [("Rome", None, 1), ("Oslo", None, 1)]
+    assert graph["nodes"][0]["type"] == "LOC"
+
+
+def test_a_surname_follows_its_full_name_unless_the_input_says_otherwise():
+    text = "[Marie Curie PER], [Curie PER], [Curie PER]"
+    assert summary(build_graph([with_ids(article("a", text), "Q1", "Q2", None)])) == [("Marie Curie", "Q1", 3)]
+    given = with_ids(article("a", text), "Q1", "Q2", None, score=None)
+    assert summary(build_graph([given])) == [("Marie Curie", "Q1", 2), ("Curie", "Q2", 1)]
+
+
+@pytest.mark.parametrize(
+    "once, often, label, expected",
+    [
+        ("Mozilla Persona", "Mozilla", "ORG", "Mozilla"),
+        ("Bank of England", "BoE", "ORG", "Bank of England"),
+        ("Marie Curie", "Curie", "PER", "Marie Curie"),
+        ("Marie Salomea Curie", "Marie Curie", "PER", "Marie Curie"),
+    ],
+)
+def test_a_node_takes_its_commonest_full_name(once, often, label, expected):
+    document = article("a", f"[{once} {label}]" + f", [{often} {label}]" * 16)
+    document.groups = [tuple(Mention(0, span) for span in document.sentences[0].spans)]
+    assert summary(build_graph([document])) == [(expected, None, 17)]
+
+
 def test_edges_gather_their_evidence():
     first = article("a", "[Ada King PER] met [Bob Ross PER], said [King PER]", (0, 1, "met", 0.6), (0, 2, "met", 0.9))
     graph = build_graph([first, article("b", "🙂 [Bob Ross PER] met [Ada King PER]", (0, 1, "met", 0.8))], ["met"])
@@ -89,6 +131,27 @@ def test_graphml_and_csv_keep_text_as_text(tmp_path):
     assert not [cell for row in rows for cell in row if cell.lstrip().startswith(tuple("=+-@"))]
 
 
+def test_networkx_keeps_the_direction_and_parallel_edges(tmp_path):
+    graph = build_graph([article("a", "[Ada PER] [Oslo LOC]", (0, 1, "born", 1), (0, 1, "died", 1), (1, 0, "had", 1))])
+    write_graph(graph, tmp_path / "graph.graphml")
+    for read in (networkx.node_link_graph(graph), networkx.read_graphml(tmp_path / "graph.graphml")):
+        assert read.is_directed()
+        assert sorted(read.edges(data="label")) == [("n0", "n1", "born"), ("n0", "n1", "died"), ("n1", "n0", "had")]
+
+
+def test_turtle_uses_wikidata_s_ids_and_keeps_text_as_text(tmp_path):
+    odd = 'Zoë "Z" \\ \x01 Ames'
+    born = article("a", f"[Ada PER] [Oslo LOC] [{odd} PER]", (0, 1, "place of birth", 1), (0, 2, "met> .", 1))
+    graph = build_graph([with_ids(born, "Q7259", "a b>", None)], ["met> ."], {"place of birth": "P19"})
+    write_graph(graph, tmp_path / "graph.ttl")
+    read = rdflib.Graph().parse(tmp_path / "graph.ttl")
+    ada = rdflib.URIRef("http://www.wikidata.org/entity/Q7259")
+    place = read.value(ada, rdflib.URIRef("http://www.wikidata.org/prop/direct/P19"))
+    assert str(place) == "urn:ner-lab:concept:a%20b%3E"
+    met = read.value(predicate=rdflib.RDF.type, object=rdflib.OWL.SymmetricProperty)
+    assert str(read.value(read.value(ada, met), rdflib.RDFS.label)) == odd
+
+
 def test_the_page_in_a_browser(browser, tmp_path):
     write_graph(ODD, tmp_path / "graph.html")
     browser.goto((tmp_path / "graph.html").as_uri())
@@ -114,7 +177,7 @@ def test_articles_to_a_graph(linked, trained, cli, write, tmp_path):
     least = sorted(edge["confidence"] for edge in graph["edges"])[5]
     surer = json.loads(cli("graph", "--ckpt", linked, *texts, "--min-confidence", least).out)["edges"]
     assert 0 < len(surer) < len(graph["edges"]) and min(edge["confidence"] for edge in surer) >= least
-    assert json.loads(cli("graph", "--ckpt", linked, write("", "empty.txt")).out) == {"nodes": [], "edges": []}
+    assert json.loads(cli("graph", "--ckpt", linked, write("", "empty.txt")).out)["nodes"] == []
     assert "finds no relations" in cli("graph", "--ckpt", trained, *texts, status=2).err
     assert "ends in .json" in cli("graph", "--ckpt", linked, *texts, "--out", "graph.png", status=2).err
 

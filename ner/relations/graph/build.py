@@ -1,15 +1,19 @@
 """Builds a knowledge graph from documents with predicted entities and relations, in one pass over them."""
 
-from collections.abc import Collection, Iterable, Iterator
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import TypedDict
 
 from ner.messages import counted, note
-from ner.relations.graph.names import NodeKey, full_names, node_key
+from ner.relations.graph.names import NodeKey, commonest_full_name, full_names, node_key, normalise
 from ner.text.document import Document, Mention, Span, Support, in_characters
 from ner.text.groups import type_of
 
 QUOTED_CONTEXT = 600  # the most characters of a sentence that are quoted on either side of a relation
 CONFIDENCE_DIGITS = 6
+WIKIDATA_PROPERTY = re.compile(r"P[1-9][0-9]*")
 
 
 class TextSpan(TypedDict):
@@ -26,6 +30,7 @@ class Node(TypedDict):
     id: str
     name: str
     type: str
+    concept: str | None  # its id in a vocabulary. Several are joined by `|`.
     mentions: list[Occurrence]
 
 
@@ -46,31 +51,51 @@ class Edge(TypedDict):
     source: str  # a node's id
     target: str
     label: str
+    property: str | None  # the label's id in Wikidata
     symmetric: bool
     confidence: float  # that of its surest evidence
     evidence: list[Evidence]
 
 
 class Graph(TypedDict):
+    directed: bool  # networkx reads these two
+    multigraph: bool
     nodes: list[Node]
     edges: list[Edge]
 
 
-def build_graph(documents: Iterable[Document], symmetric: Collection[str] = ()) -> Graph:
+def build_graph(
+    documents: Iterable[Document], symmetric: Collection[str] = (), properties: Mapping[str, str] | None = None
+) -> Graph:
     """Return the graph that the documents state. Each document is named by its field `id`."""
-    builder = _GraphBuilder(symmetric)
+    builder = _GraphBuilder(symmetric, properties or {})
     for number, document in enumerate(documents, 1):
         builder.add_document(document.with_text(), number)
     if builder.self_loops:
         note(f"left out {counted(builder.self_loops, 'relation')} between two mentions of the same node")
-    return {"nodes": builder.nodes, "edges": list(builder.edges.values())}
+    for node, names, labels in zip(builder.nodes, builder.names, builder.labels, strict=True):
+        node["type"] = labels.most_common(1)[0][0]
+        node["name"] = commonest_full_name(names, node["type"])
+    return Graph(directed=True, multigraph=True, nodes=builder.nodes, edges=list(builder.edges.values()))
+
+
+def with_given_ids(tagged: Document, given: Document) -> Document:
+    """Give each predicted entity the id of the input's own entity at the same offsets. That wins over a linker's."""
+    tagged = tagged.with_text()
+    concepts = given.with_text().concepts or {}
+    by_offsets = {span[:2]: concept._replace(score=None) for span, concept in concepts.items() if concept.ids}
+    found = {span: by_offsets[span[:2]] for span in tagged.entities if span[:2] in by_offsets}
+    return replace(tagged, concepts=(tagged.concepts or {}) | found)
 
 
 class _GraphBuilder:
-    def __init__(self, symmetric: Collection[str]) -> None:
+    def __init__(self, symmetric: Collection[str], properties: Mapping[str, str]) -> None:
         self.symmetric = symmetric
+        self.properties = properties
         self.nodes: list[Node] = []
-        self.node_indices: dict[NodeKey, int] = {}
+        self.names: list[Counter[str]] = []  # of each node's mentions
+        self.labels: list[Counter[str]] = []
+        self.node_indices: dict[NodeKey | str, int] = {}  # by a node's concept, if it has one
         self.edges: dict[tuple[int, int, str], Edge] = {}  # by the indices of the two nodes, and the label
         self.self_loops = 0
 
@@ -91,10 +116,16 @@ class _GraphBuilder:
         """Add each of a document's entities to its node, and return the index of each one's node."""
         text = document.text or ""
         node_of = {}
-        for span, (naming, name) in _names(document).items():
-            index = self.node_indices.setdefault(node_key(text, naming, name, number), len(self.nodes))
+        keys = {span: node_key(text, naming, name, number) for span, (naming, name) in _names(document).items()}
+        concepts = _concepts(document, keys)
+        for span, key in keys.items():
+            index = self.node_indices.setdefault(concepts[span] or key, len(self.nodes))
             if index == len(self.nodes):
-                self.nodes.append(Node(id=f"n{index}", name=name, type=naming.label, mentions=[]))
+                self.nodes.append(Node(id=f"n{index}", name="", type="", concept=concepts[span], mentions=[]))
+                self.names.append(Counter())
+                self.labels.append(Counter())
+            self.names[index][_name_at(span, text)] += 1
+            self.labels[index][span.label] += 1
             self.nodes[index]["mentions"].append({"document": str(document.fields["id"]), **_text_span(span, text)})
             node_of[span] = index
         return node_of
@@ -106,6 +137,7 @@ class _GraphBuilder:
                 source=self.nodes[source]["id"],
                 target=self.nodes[target]["id"],
                 label=label,
+                property=label if WIKIDATA_PROPERTY.fullmatch(label) else self.properties.get(label),
                 symmetric=label in self.symmetric,
                 confidence=0.0,
                 evidence=[],
@@ -125,16 +157,34 @@ def _statements(document: Document) -> Iterator[tuple[str, Support]]:
 
 
 def _names(document: Document) -> dict[Span, tuple[Span, str]]:
-    """Map each mention to the one that names its node, and to that name. A learnt group takes its longest mention's."""
+    """Map each mention to the one that names its node, and to that name."""
     text = document.text or ""
     if document.groups is None:
         return {span: (span, name) for span, name in full_names(text, document.entities).items()}
     names = {}
     for group in document.groups:
         spans = [_in_characters(mention, document) for mention in group]
-        naming = max(spans, key=lambda span: (span.label == type_of(group), span.end - span.start))
-        names.update(dict.fromkeys(spans, (naming, " ".join(text[naming.start : naming.end].split()))))
+        label = type_of(group)
+        name = commonest_full_name(Counter(_name_at(span, text) for span in spans), label)
+        naming = next(span for span in spans if _name_at(span, text) == name)
+        names.update(dict.fromkeys(spans, (naming._replace(label=label), name)))
     return dict(sorted(names.items()))
+
+
+def _concepts(document: Document, keys: dict[Span, NodeKey]) -> dict[Span, str | None]:
+    """Map each mention to its id. A short form takes that of its full name, unless the input gave it one."""
+    linked = {span: concept for span, concept in (document.concepts or {}).items() if concept.ids and span in keys}
+    own = {span: "|".join(sorted(concept.ids)) for span, concept in linked.items()}
+    full = {span for span in own if normalise(_name_at(span, document.text or "")) == keys[span].name}
+    shared: dict[NodeKey, str] = {}
+    for span in sorted(own, key=lambda span: (span not in full, span)):
+        shared.setdefault(keys[span], own[span])
+    is_sure = full | {span for span, concept in linked.items() if concept.score is None}
+    return {span: own[span] if span in is_sure else shared.get(key) for span, key in keys.items()}
+
+
+def _name_at(span: Span, text: str) -> str:
+    return " ".join(text[span.start : span.end].split())
 
 
 def _in_characters(mention: Mention, document: Document) -> Span:

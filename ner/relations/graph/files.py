@@ -1,4 +1,4 @@
-"""Writes a knowledge graph as JSON, GraphML, CSV triples or an HTML page, according to the file's extension."""
+"""Writes a knowledge graph as JSON, GraphML, Turtle, CSV triples or an HTML page, by the file's extension."""
 
 import csv
 import io
@@ -9,17 +9,27 @@ from typing import Any
 
 from ner.messages import UserError, counted, note
 from ner.relations.graph.build import Graph
+from ner.relations.graph.turtle import as_turtle
 from ner.report.escaping import for_spreadsheet, for_xml
 from ner.report.standalone import as_script_data, write_page
 from ner.storage import write_text
 
 HERE = Path(__file__).parent
-SUFFIXES = (".json", ".graphml", ".csv", ".html")
+SUFFIXES = (".json", ".graphml", ".ttl", ".csv", ".html")
 GRAPHML_ATTRIBUTES = {  # with their GraphML types
-    "node": {"name": "string", "type": "string", "mentions": "string"},
-    "edge": {"label": "string", "symmetric": "boolean", "confidence": "double", "evidence": "string"},
+    "node": {"name": "string", "type": "string", "concept": "string", "mentions": "string"},
+    "edge": {
+        "label": "string",
+        "property": "string",
+        "symmetric": "boolean",
+        "confidence": "double",
+        "evidence": "string",
+    },
 }
-TRIPLE_HEADER = "head relation tail head_type tail_type head_id tail_id confidence evidence document sentence"
+TRIPLE_HEADER = (
+    "head relation tail head_type tail_type head_id tail_id confidence evidence document sentence "
+    "head_concept property tail_concept"
+)
 BYTE_ORDER_MARK = "\ufeff"  # tells a spreadsheet that a CSV file is UTF-8
 
 
@@ -38,7 +48,7 @@ def write_graph(graph: Graph, path: Path, articles: dict[str, str] | None = None
         parts = [markup, f'<script type="application/json" id="data">{data}</script>']
         write_page(path, path.stem, parts, [HERE / "layout.js", HERE / "page.js"])
         return
-    serialise = {".json": _as_json, ".graphml": _as_graphml, ".csv": _as_triples}[suffix]
+    serialise = {".json": _as_json, ".graphml": _as_graphml, ".ttl": as_turtle, ".csv": _as_triples}[suffix]
     write_text(path, serialise(graph).encode(errors="backslashreplace").decode())  # for lone surrogates
 
 
@@ -64,9 +74,9 @@ def _graphml_data(item: Mapping[str, Any], element: str) -> str:
     """Write the attributes of a node or an edge. GraphML has no lists, so mentions and evidence become JSON text."""
     data = []
     for name in GRAPHML_ATTRIBUTES[element]:
-        value = item[name]
-        text = value if isinstance(value, str) else json.dumps(value)
-        data.append(f'<data key="{name}">{for_xml(text)}</data>')
+        if (value := item[name]) is not None:
+            text = value if isinstance(value, str) else json.dumps(value)
+            data.append(f'<data key="{name}">{for_xml(text)}</data>')
     return "".join(data)
 
 
@@ -82,6 +92,7 @@ def _as_triples(graph: Graph) -> str:
         surest = max(edge["evidence"], key=lambda evidence: evidence["confidence"])
         triple = [head["name"], edge["label"], tail["name"], head["type"], tail["type"], head["id"], tail["id"]]
         row = [*triple, edge["confidence"], len(edge["evidence"]), surest["document"], surest["sentence"]]
+        row += [head["concept"], edge["property"], tail["concept"]]
         writer.writerow(for_spreadsheet(cell) if isinstance(cell, str) else cell for cell in row)
     connected = {end for edge in graph["edges"] for end in (edge["source"], edge["target"])}
     if len(connected) < len(nodes):

@@ -2,11 +2,11 @@
 
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ner.text.acronyms import defined_acronym
+from ner.text.acronyms import defined_acronym, stands_for
 from ner.text.document import Span
 
 PERSON_TYPES = {"per", "pers", "person", "persons", "peop", "people"}
@@ -17,6 +17,7 @@ CJK_FULL_NAME = re.compile("[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]{3,}")  # w
 FAMILY_MARKER_BEFORE = re.compile(r"\b(Mrs|Mme|Madame|Lady|Frau)\.?\s*$")
 FAMILY_MARKER_AFTER = re.compile(r",?\s*(Jr|Sr|Junior|Senior|II|III)\b")
 FAMILY_MARKER_LOOKBEHIND = 12  # characters
+MOST_NAMES_COMPARED = 20  # of a node's commonest
 
 
 class NodeKey(NamedTuple):
@@ -35,7 +36,7 @@ def normalise(name: str) -> str:
 
 def node_key(text: str, span: Span, name: str, document: int) -> NodeKey:
     """Return the key of the node for a mention, given its full `name` and the number of its document."""
-    if not _is_person(span):
+    if not is_person(span.label):
         return NodeKey(span.label, normalise(name))
     # A person of the same one-word name in another document need not be this one.
     is_one_word = len(TITLE.sub("", name).split()) == 1 and not CJK_FULL_NAME.fullmatch(name)
@@ -54,7 +55,7 @@ def full_names(text: str, entities: Sequence[Span]) -> dict[Span, str]:
         if acronym := defined_acronym(text, span):
             by_acronym[span.label, text[acronym.start : acronym.end].replace(".", "")].setdefault(normalised, span)
         words = normalised.split()
-        if _is_person(span) and len(words) > 1:
+        if is_person(span.label) and len(words) > 1:
             for word in words:
                 by_word[span.label, word].setdefault(normalised, span)
 
@@ -67,6 +68,19 @@ def full_names(text: str, entities: Sequence[Span]) -> dict[Span, str]:
         elif person and _is_later_surname(text, span, person):
             resolved[span] = names[person]
     return resolved
+
+
+def commonest_full_name(names: Counter[str], label: str) -> str:
+    """Return the commonest of an entity's names that is not short for another. In a tie the longest wins."""
+    candidates = [name for name, _ in names.most_common(MOST_NAMES_COMPARED)]
+
+    def is_short(name: str) -> bool:
+        if " " in TITLE.sub("", name):
+            return False
+        is_one_of_two_names = is_person(label) and any(" " in TITLE.sub("", other) for other in candidates)
+        return is_one_of_two_names or any(stands_for(name, other) for other in candidates)
+
+    return max(candidates, key=lambda name: (not is_short(name), names[name], len(name)))
 
 
 def _only_mention(candidates: dict[str, Span]) -> Span | None:
@@ -82,8 +96,8 @@ def _is_later_surname(text: str, span: Span, full: Span) -> bool:
     return not _family_marker(text, span) and not _family_marker(text, full)
 
 
-def _is_person(span: Span) -> bool:
-    return span.label.casefold() in PERSON_TYPES
+def is_person(label: str) -> bool:
+    return label.casefold() in PERSON_TYPES
 
 
 def _family_marker(text: str, span: Span) -> str:
