@@ -13,7 +13,7 @@ from ner.messages import UserError
 from ner.serving.rows import Rows
 from ner.serving.table_writers import Row
 from ner.tagging.predictor import Predictor
-from ner.text.document import Document
+from ner.text.document import Document, sentence_key
 from ner.text.redaction import redact
 
 QUOTED_INPUT = re.compile(r"""(?<=not )(['"]).*\1|(?<= )(['"])[^'"]* .*?\2(?!\w)""")  # but for a column's name
@@ -42,15 +42,18 @@ def _row_with(text: str, document: Document) -> Row:
     """Returns a table's row with this text. Any other document loses its fields, such as its file's name or title."""
     if document.row is None:
         return {"text": text}
-    row = {name: cell for name, cell in document.row.items() if not _holds_spans(name, document)}
+    row = {name: cell for name, cell in document.row.items() if not _quotes_the_text(name, document)}
     return row | {name: text for name in row if name not in document.fields and text != document.text}
 
 
-def _holds_spans(name: str, document: Document) -> bool:
-    """Says whether a column marks entities in the text, as `ner predict` writes one. It would quote every name."""
+def _quotes_the_text(name: str, document: Document) -> bool:
+    """Says whether a cell lists the text's words, or its entities as `ner predict` does. It would quote every name."""
+    cell = document.fields.get(name)
+    if isinstance(cell, list) and cell and sentence_key(map(str, cell)) == sentence_key([document.text or ""]):
+        return True
     if name.replace("input_", "") not in SPAN_KEYS:
         return False
-    return bool(given_spans(replace(document, fields={"entities": document.fields.get(name)})))
+    return bool(given_spans(replace(document, fields={"entities": cell})))
 
 
 def without_leaks(parts: Iterable[Corpus]) -> Iterator[Corpus]:
@@ -62,12 +65,12 @@ def without_leaks(parts: Iterable[Corpus]) -> Iterator[Corpus]:
             rows = [document for document in part.documents if document.row is not None]
             if rows and any(oddity.kind == GUESSED_HEADER for oddity in part.oddities):
                 _check_has_a_header(rows[0], part)
-            new = {name: _holds_spans(name, row) for row in rows for name in row.fields if name not in told}
+            new = {name: _quotes_the_text(name, row) for row in rows for name in row.fields if name not in told}
             told.update(new)
             if passed := [repr(name) for name, is_left_out in new.items() if not is_left_out]:
                 part.remark("other columns pass through as they are, and are not redacted", 0, ", ".join(passed))
             if left_out := [repr(name) for name, is_left_out in new.items() if is_left_out]:
-                part.remark("spans of the original text, left out", 0, ", ".join(left_out))
+                part.remark("words or spans of the original text, left out", 0, ", ".join(left_out))
             yield part
     except UserError as error:
         raise UserError(QUOTED_INPUT.sub("[...]", str(error))) from None

@@ -113,9 +113,9 @@ def _may_be_a_person(label: str) -> bool:
 
 
 def _identities(names: dict[Span, str]) -> dict[Span, Identity]:
-    """Give equal names one identity. A surname takes that of the only full name of its type that holds it."""
+    """Give equal names one identity. A surname takes that of the only person's name that holds it."""
     first_of: dict[str, Identity] = {}
-    owners: dict[Identity, set[Identity]] = defaultdict(set)
+    owners: dict[str, set[Identity]] = defaultdict(set)
     identities = {}
     for span, name in names.items():
         spelling = spelling_of(name) or name
@@ -123,8 +123,9 @@ def _identities(names: dict[Span, str]) -> dict[Span, Identity]:
     for label, name in {(span.label, name) for span, name in names.items() if _may_be_a_person(span.label)}:
         for part, _ in _parts(name, label):
             if spelling_of(part) != spelling_of(name):
-                owners[Identity(label, spelling_of(part))].add(first_of[spelling_of(name)])
-    return {span: min(owners[own]) if len(owners[own]) == 1 else own for span, own in identities.items()}
+                owners[spelling_of(part)].add(first_of[spelling_of(name)])
+    only_owner = {part: min(found) for part, found in owners.items() if len(found) == 1}
+    return {span: only_owner.get(own.spelling, own) for span, own in identities.items()}
 
 
 def _forms(text: str, names: dict[Span, str], identities: dict[Span, Identity]) -> Spellings[Form]:

@@ -115,6 +115,11 @@ def test_the_entities_of_an_earlier_prediction_are_left_out(predict, write, tmp_
     assert json_lines(predict(tagged, "--to", "redacted").out) == [{"text": "[CLIENT_1] came home", "label": "spam"}]
 
 
+def test_a_list_of_the_text_s_words_is_left_out(predict, write):
+    rows = write('{"text": "Zora Quill came home", "tokens": ["Zora", "Quill", "came", "home"]}\n', "a.jsonl")
+    assert json_lines(predict(rows, "--to", "redacted").out) == [{"text": "[CLIENT_1] came home"}]
+
+
 def test_no_message_quotes_a_row(predict, write):
     rows = write('{"text": "so it was then"}\n{"text": ["Zora", "Quill"]}\n', "rows.jsonl")
     assert "Quill" not in predict(rows, "--to", "redacted", status=2).err

@@ -28,7 +28,7 @@ def test_one_name_keeps_one_number():
 
 
 def test_a_surname_that_was_found_alone_shares_the_number_of_its_full_name():
-    assert redacted("LUND, that is Maria Lund", PER="LUND|Maria Lund") == "[PER_1], that is [PER_1]"
+    assert redacted("LUND, that is Maria Lund", ORG="LUND", PER="Maria Lund") == "[PER_1], that is [PER_1]"
 
 
 def test_a_surname_of_two_people_is_neither_of_them():
