@@ -92,7 +92,12 @@ def dot_is_inner(words: list[str], index: int, first: int) -> bool:
     return all(len(each) == 2 and each.isupper() and each[0] == each[1] for each in (word, following))  # EE. UU.
 
 
-def is_short_opener(words: list[str], index: int, first: int) -> bool:
-    """Say whether a short, capitalised word opens a sentence or a field. Before a dot, it is seldom a whole one."""
-    opens = index == first or words[index - 1] == ":"
-    return opens and words[index].istitle() and 0 < count_letters(words[index]) <= LONGEST_OPENER
+def may_be_shortened(words: list[str], index: int, first: int) -> bool:
+    """Say whether the dot after `words[index]` may be that word's own, in the sentence that began at `first`."""
+    word = words[index]
+    if (len(word) == 1 and word.isupper()) or word in REFERENCES:
+        return True
+    # A short, capitalised word is seldom a whole sentence or a whole field.
+    opens = (index == first or words[index - 1] == ":") and words[index + 2][0].isalnum()
+    is_short_opener = opens and word.istitle() and 0 < count_letters(word) <= LONGEST_OPENER
+    return is_short_opener or is_initial(words, index) or is_abbreviation(words, index)

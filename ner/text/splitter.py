@@ -6,15 +6,7 @@ The words are those that a person sees, so a word may differ from the characters
 import re
 from functools import cache
 
-from ner.text.abbreviations import (
-    REFERENCES,
-    TITLES,
-    dot_is_inner,
-    is_abbreviation,
-    is_initial,
-    is_short_opener,
-    word_set,
-)
+from ner.text.abbreviations import TITLES, dot_is_inner, may_be_shortened, word_set
 from ner.text.document import INVISIBLE, Document, Sentence
 from ner.text.layout import find_layout_breaks
 from ner.text.letters import MARKS, UNSPACED
@@ -134,12 +126,9 @@ def sentence_ends_before(index: int, first: int, words: list[str], offsets: Offs
     if not FINAL.fullmatch(word):  # an abbreviation that holds its dot
         return word[:-1] not in TITLES and is_starter
     if word == "." and last > first:
-        before = words[last - 1]
         if dot_is_inner(words, last - 1, first):
             return False
-        shortened = (len(before) == 1 and before.isupper()) or before in REFERENCES
-        shortened = shortened or (last + 1 == index and is_short_opener(words, last - 1, first))
-        if shortened or is_initial(words, last - 1) or is_abbreviation(words, last - 1):
+        if may_be_shortened(words, last - 1, first):
             starter_is_initial = words[index + 1 : index + 2] == ["."]  # J. A. Smith
             return is_starter and not starter_is_initial
     return True

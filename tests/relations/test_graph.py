@@ -182,6 +182,20 @@ def test_articles_to_a_graph(linked, trained, cli, write, tmp_path):
     assert "ends in .json" in cli("graph", "--ckpt", linked, *texts, "--out", "graph.png", status=2).err
 
 
+def test_ids_come_from_the_records_or_from_a_linker(linked, cli, write):
+    text = " ".join(ner.read("sample-relations:train")[0].sentences[0].words)
+    record = ner.load(linked).predict(text)
+    first, second, *_ = record["entities"]
+    vocabulary = write(f"id\tname\tsynonyms\nV1\t{first['text']}\t{second['text']}\n", "names.tsv")
+    nodes = json.loads(cli("graph", "--ckpt", linked, write(text), "--linker", vocabulary).out)["nodes"]
+    assert (nodes[0]["concept"], len(nodes[0]["mentions"])) == ("V1", 2)
+
+    first["id"] = second["id"] = "Q1"
+    records = write(json.dumps(record) + "\n", "linked.jsonl")
+    nodes = json.loads(cli("graph", "--ckpt", linked, records, "--linker", vocabulary).out)["nodes"]
+    assert (nodes[0]["concept"], len(nodes[0]["mentions"])) == ("Q1", 2)
+
+
 def test_the_page_serves_many_edges(browser, tmp_path):
     names = [f"Person {chr(65 + number % 26)}{number}" for number in range(350)]
     articles = [
