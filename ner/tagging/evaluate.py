@@ -37,7 +37,7 @@ class SetReport(ScoreReport):
     unreachable: int
     skipped_rows: int
     confidence: ConfidenceReport
-    redaction: HiddenReport
+    redaction: NotRequired[HiddenReport]
     training: NotRequired[Familiarity]
 
 
@@ -119,8 +119,9 @@ def full_report(evaluation: Evaluation, training: TrainingText | None) -> SetRep
         "unreachable": evaluation.unreachable,
         "skipped_rows": corpus.skipped_rows,
         "confidence": confidence_report(evaluation.judged, scores["micro"]["gold"], evaluation.target_precision),
-        "redaction": hidden_report(corpus.documents, evaluation.predicted, corpus.source),
     }
+    if evaluation.predicted:  # a union of sets has only their passages
+        report["redaction"] = hidden_report(corpus.documents, evaluation.predicted, corpus.source)
     if training:
         report["training"] = training.familiarity(evaluation.passages)
         if repeated := report["training"]["sentences_in_train"]:
