@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ner.config.sections import AugmentConfig
-from ner.tagging.examples import DOUBTED, Example
+from ner.tagging.examples import Example
 from ner.tagging.tagger import Tagger
 from ner.text.document import Document, Sentence, Span, counted_from, without_overlaps
 
@@ -68,7 +68,7 @@ class Augmenter:
 
 def replaceable_mentions(sentence: Sentence) -> Iterator[tuple[Span, Replacement]]:
     """Yields the outermost entities in order, except those that another entity crosses."""
-    for outer in without_overlaps(span for span in sentence.spans if span.label != DOUBTED):
+    for outer in without_overlaps(sentence.spans):
         touching = [span for span in sentence.spans if span.start < outer.end and outer.start < span.end]
         if all(outer.start <= span.start and span.end <= outer.end for span in touching):
             inside = tuple(counted_from(outer.start, span) for span in touching)

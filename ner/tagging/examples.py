@@ -20,8 +20,6 @@ LONGEST_SENTENCE = 160  # the same, for marks that end a sentence
 FINAL_MARKS = frozenset(".!?…。！？।؟۔።")
 CLAUSE_MARKS = FINAL_MARKS | frozenset(",;:，、；：،؛፣፤")
 
-DOUBTED = ""  # the label of a span whose words may have any tag
-
 
 class Gold(NamedTuple):
     """The labels of one sentence. A position is a word, or with `tagging.subwords: all` a subword."""
@@ -29,7 +27,6 @@ class Gold(NamedTuple):
     length: int  # in positions, at least 1
     spans: list[Span]  # in positions. They may nest or overlap, and all are of types that the head has.
     annotated: frozenset[str] | None  # the types that were labelled, if others may have gone unmarked
-    doubted: Sequence[Span] = ()  # in positions. A head that learns tags leaves these out of its loss.
 
 
 @dataclass(slots=True)
@@ -65,15 +62,13 @@ def make_examples(
             room = _room_for(together[0], sizes[run.start], windowing.max_length - NUM_SPECIAL_TOKENS)
             length = min(max(room + NUM_SPECIAL_TOKENS, context), windowing.max_length)
             windows = cut_windows(word_ids, windowing.subwords, length, all_subwords)
-            gold = [_gold_of(sentence, types, document.annotated) for sentence in together]
+            gold = [
+                Gold(len(sentence.words), [span for span in sentence.spans if span.label in types], document.annotated)
+                for sentence in together
+            ]
             example = Example(together, gold, windows, word_starts=np.arange(len(word_ids)))
             examples.append(_in_subwords(example, ids) if all_subwords else example)
     return examples
-
-
-def _gold_of(sentence: Sentence, types: Collection[str], annotated: frozenset[str] | None) -> Gold:
-    spans = [span for span in sentence.spans if span.label in types]
-    return Gold(len(sentence.words), spans, annotated, [span for span in sentence.spans if span.label == DOUBTED])
 
 
 def _room_for(sentence: Sentence, size: int, room: int) -> int:
@@ -96,8 +91,7 @@ def _in_subwords(example: Example, ids: SubwordIds) -> Example:
     for sentence, gold in zip(example.sentences, example.gold, strict=True):
         starts = [0, *accumulate(len(ids[word]) for word in sentence.words)]
         spans = [Span(starts[span.start], starts[span.end], span.label) for span in gold.spans]
-        doubted = [Span(starts[span.start], starts[span.end], span.label) for span in gold.doubted]
-        converted.append(Gold(starts[-1], spans, gold.annotated, doubted))
+        converted.append(Gold(starts[-1], spans, gold.annotated))
     sizes = np.array([len(ids[word]) for sentence in example.sentences for word in sentence.words])
     return replace(example, gold=converted, word_starts=np.cumsum(sizes) - sizes)
 

@@ -9,8 +9,6 @@ from helpers import json_lines
 import ner
 from ner.data.corpora import SAMPLE
 from ner.methods.noisy.relabel import Thresholds, choose_thresholds, relabel, wavering
-from ner.tagging.decoding.scheme import TagScheme
-from ner.tagging.examples import DOUBTED, Gold
 from ner.text.document import Document, Sentence, Span
 from ner.text.span_limits import FLAT
 from ner.training.state import StateFile
@@ -35,7 +33,7 @@ def test_the_thresholds_follow_the_kind_of_noise():
     missing = choose_thresholds(sentences((10, [ADA])), [sure] * 10, coverage=0.5)
     assert missing == pytest.approx((0, 0.3465))
     inventing = choose_thresholds(sentences((8, [ADA]), (2, [ADA, TODAY])), [{ADA: 0.99, TODAY: 0.2}] * 10, 0.5)
-    assert 0.2 < inventing.keep < inventing.add
+    assert 0.2 < inventing.keep <= inventing.add < 0.99
 
 
 def test_nothing_is_changed_by_a_tagger_that_has_learnt_nothing_or_for_a_complete_list():
@@ -43,18 +41,11 @@ def test_nothing_is_changed_by_a_tagger_that_has_learnt_nothing_or_for_a_complet
     assert choose_thresholds(sentences((10, [ADA])), [{ADA: 0.9, OSLO: 0.9}] * 10, coverage=1) is None
 
 
-def test_a_label_is_kept_dropped_added_or_left_undecided():
-    (sentence,) = sentences((1, [ADA, TODAY]))
+def test_a_label_is_kept_dropped_replaced_or_added():
     thresholds = Thresholds(keep=0.3, add=0.6)
-    assert relabel(sentence, {ADA: 0.4, OSLO: 0.7, TODAY: 0.1}, thresholds, FLAT).spans == [ADA, OSLO]
-    unclear = {ADA: 0.9, OSLO: 0.4, Span(2, 3, "ORG"): 0.4}
-    assert relabel(sentence, unclear, thresholds, FLAT).spans == [ADA, Span(2, 3, DOUBTED)]
-    assert relabel(sentence, {}, Thresholds(keep=0, add=0.6), FLAT).spans == [ADA, TODAY]
-
-
-def test_an_undecided_word_may_have_any_tag():
-    allowed = TagScheme(["O", "B-PER", "I-PER"]).allowed_tags([Gold(3, [ADA], None, [Span(1, 2, DOUBTED)])])
-    assert allowed.tolist() == [[False, True, False], [True, True, True], [True, False, False]]
+    assert relabel([ADA, TODAY], {ADA: 0.4, OSLO: 0.7, TODAY: 0.1}, thresholds, FLAT) == [ADA, OSLO]
+    assert relabel([Span(2, 3, "ORG")], {ADA: 0.5, OSLO: 0.9}, thresholds, FLAT) == [OSLO]
+    assert relabel([ADA, TODAY], {}, Thresholds(keep=0, add=0.6), FLAT) == [ADA, TODAY]
 
 
 @pytest.fixture
@@ -74,7 +65,7 @@ def test_missing_entities_are_restored_and_nothing_is_held_out(trained, sloppy, 
     assert json.loads(said.out)["dev"] is None
     mended = json.loads((tmp_path / "run/last/labels.json").read_text())["spans"]
     given = sum(len(document.spans) for document in ner.read(sloppy))
-    assert sum(label != DOUBTED for spans in mended for _, _, label in spans) > 1.3 * given
+    assert sum(map(len, mended)) > 1.3 * given
 
 
 @pytest.mark.parametrize("saves", [2, 3, 5, 6])

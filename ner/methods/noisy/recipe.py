@@ -21,7 +21,6 @@ from ner.storage import check_format, read_json, write_json
 from ner.tagging import train as plain
 from ner.tagging.augment import Name
 from ner.tagging.defaults import FEWEST_SEEN
-from ner.tagging.examples import DOUBTED
 from ner.tagging.stages import Stages
 from ner.tagging.tagger import Tagger
 from ner.text.document import Document, Span, in_buffers
@@ -120,12 +119,11 @@ def mended_spans(run: Run, tagger: Tagger, documents: list[Document]) -> list[li
     if not (thresholds := choose_thresholds(given, likely, run.config.teacher.coverage)):
         note("noisy labels: the first look gives no grounds to change any, so all are kept")
         return [sentence.spans for sentence in given]
-    mended = [relabel(*pair, thresholds, tagger.limits).spans for pair in zip(given, likely, strict=True)]
+    mended = [relabel(item.spans, own, thresholds, tagger.limits) for item, own in zip(given, likely, strict=True)]
     kept = sum(len(set(sentence.spans) & set(spans)) for sentence, spans in zip(given, mended, strict=True))
-    doubted = sum(span.label == DOUBTED for spans in mended for span in spans)
-    added = sum(map(len, mended)) - kept - doubted
+    added = sum(map(len, mended)) - kept
     total = counted(sum(len(sentence.spans) for sentence in given), "entity", "entities")
-    note(f"noisy labels: kept {kept:,} of {total}, added {added:,}, and left {counted(doubted, 'word')} undecided")
+    note(f"noisy labels: kept {kept:,} of {total}, and added {added:,}")
     return mended
 
 

@@ -8,12 +8,11 @@ The constants were chosen on a term list, a weak tagger and simulated labellers,
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from ner.tagging.examples import DOUBTED
+from ner.tagging.decoding.decoder import LEAST_LIKELY
 from ner.text.document import Sentence, Span
 from ner.text.names import uses_of_names
 from ner.text.span_limits import SpanLimits
@@ -21,8 +20,7 @@ from ner.text.span_limits import SpanLimits
 FEWEST_USES = 4  # of a name, to tell what it is usually labelled
 USUAL_WAVERING = 0.05  # in clean labels, since some names really are ambiguous
 WAVERING_OF_MISSES = 0.25  # what a labeller's misses add to that, as a share of them
-LEAST_TO_KEEP = 3  # times the share of invented labels: the probability that a label needs, beside a plain case's
-MOST_TO_KEEP = 0.6
+DROPPED_FOR_EACH_INVENTED = 1.5  # since rare names, which show no wavering, are wrong more often
 USUAL_EXTRA = 0.08  # entities that a tagger finds beyond clean labels, as a share of those
 LEAST_FOR_A_NEW_ENTITY = 0.7  # of the probability of a plain case, times the share of the entities that are labelled
 LEAST_FOR_A_PLAIN_CASE = 0.2  # below this, the tagger has learnt too little to judge
@@ -57,32 +55,27 @@ def choose_thresholds(sentences: Sequence[Sentence], likely: Sequence[Likely], c
     plain_case = float(np.percentile(of_labels or [0], 75))
     if plain_case < LEAST_FOR_A_PLAIN_CASE or coverage == 1:
         return None
-    invented = wavering(sentences) - USUAL_WAVERING - WAVERING_OF_MISSES * (1 - plain_case)
-    keep = min(LEAST_TO_KEEP * max(invented, 0), MOST_TO_KEEP) * plain_case
+    invented = max(wavering(sentences) - USUAL_WAVERING - WAVERING_OF_MISSES * (1 - plain_case), 0)
+    dropped = min(DROPPED_FOR_EACH_INVENTED * invented, 0.5)
+    keep = max(float(np.quantile(of_labels, dropped)), LEAST_LIKELY) if dropped else 0.0
     least = LEAST_FOR_A_NEW_ENTITY * coverage * plain_case
     extra = sum(
         probability > least and words_in([span]).isdisjoint(words_in(sentence.spans))
         for sentence, own in pairs
         for span, probability in own.items()
     )
-    return Thresholds(keep, keep + least) if keep or extra > USUAL_EXTRA * len(of_labels) else None
+    if not invented and extra <= USUAL_EXTRA * len(of_labels):
+        return None
+    add = least + 2 * invented * plain_case
+    return Thresholds(min(keep, add), add)
 
 
-def relabel(sentence: Sentence, likely: Likely, thresholds: Thresholds, limits: SpanLimits) -> Sentence:
-    """Returns a sentence with the spans that pass their threshold. Other words that may be in one are doubted.
-
-    Such a word is most often in an entity whose ends or type are unclear, so it would be wrong to teach it as O.
-    """
+def relabel(labels: Sequence[Span], likely: Likely, thresholds: Thresholds, limits: SpanLimits) -> list[Span]:
+    """Returns a sentence's spans that pass their threshold. Of two that clash, the one that passes by more wins."""
     margins = {span: _log_odds(probability) - _log_odds(thresholds.add) for span, probability in likely.items()}
-    for span in sentence.spans:
+    for span in labels:
         margins[span] = _log_odds(likely.get(span, 0)) - _log_odds(thresholds.keep) if thresholds.keep else math.inf
-    spans = limits.choose(sorted((span for span in margins if margins[span] > 0), key=lambda span: -margins[span]))
-
-    in_an_entity = np.zeros(len(sentence.words))
-    for span, probability in likely.items():
-        in_an_entity[span.start : span.end] += probability
-    doubted = set(np.flatnonzero(in_an_entity > min(thresholds.add, 0.5)).tolist()) - words_in(spans)
-    return replace(sentence, spans=sorted([*spans, *(Span(word, word + 1, DOUBTED) for word in doubted)]))
+    return limits.choose(sorted((span for span in margins if margins[span] > 0), key=lambda span: -margins[span]))
 
 
 def words_in(spans: Iterable[Span]) -> set[int]:

@@ -53,8 +53,8 @@ class TagScheme:
     def allowed_tags(self, batch: Sequence[Gold]) -> np.ndarray:
         """Returns [positions, labels], true for the tags that agree with the gold.
 
-        That is one tag, except that an O also allows every type that its sentence was not annotated for, and that a
-        doubted word allows any. Where spans nest or overlap, the longest wins.
+        That is one tag, except that an O also allows every type that its sentence was not annotated for. Where spans
+        nest or overlap, the longest wins.
         """
         tags = [self.index_of[tag] for gold in batch for tag in spans_to_tags(gold.spans, gold.length)]
         allowed = np.array(tags)[:, None] == np.arange(len(self.labels))
@@ -63,8 +63,6 @@ class TagScheme:
             if gold.annotated is not None:
                 rows = allowed[start : start + gold.length]
                 rows[rows[:, self.index_of["O"]].copy()] = [name not in gold.annotated for name in self.types]
-            for span in gold.doubted:
-                allowed[start + span.start : start + span.end] = True
             start += gold.length
         return allowed
 
