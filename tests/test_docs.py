@@ -51,7 +51,7 @@ def section(title):
 def test_the_tour_covers_every_file_that_a_plain_run_calls(checkpoint, tmp_path):
     tables = section("A tour of a plain run").split("A plain run calls the following too")
     tour, rest = (set(re.findall(r"`(ner/[\w./]+)`", table)) for table in tables)
-    assert 3500 < sum(len((ROOT / path).read_text().splitlines()) for path in tour) < 4500
+    assert 4500 < sum(len((ROOT / path).read_text().splitlines()) for path in tour) < 5000
 
     called = set()
 

@@ -24,6 +24,7 @@ def redacted_rows(tagger: Predictor, min_confidence: float) -> Rows:
     # A term that won over a longer entity would leave the rest of that one in sight, so both are hidden.
     model = copy.copy(tagger)
     model.terms = model.linker = None
+    model.keeps_unsure = True
 
     def rows_of(part: Corpus) -> list[Row]:
         tagged = list(model.annotate(part.documents, min_confidence))

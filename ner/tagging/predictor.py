@@ -1,5 +1,6 @@
 """All of tagging but the network: from texts to words, and from scores to entities. It never imports torch."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -21,7 +22,7 @@ from ner.messages import UserError, counted, warn
 from ner.report.notebook import Record, Records
 from ner.scoring.calibration import Calibration
 from ner.tagging.decoding.decoder import Decoder, types_of
-from ner.tagging.decoding.tags import SoftmaxDecoder
+from ner.tagging.decoding.tags import SoftmaxDecoder, TagDecoder
 from ner.tagging.examples import Example
 from ner.tagging.repeats import carry
 from ner.text.compounds import join_compounds
@@ -70,6 +71,7 @@ class Predictor(ABC):
     loaded_from: CheckpointFiles  # set by `tasks.load`
     terms: Annotator | None = None  # whose matches win over the model's
     linker: Annotator | None = None
+    keeps_unsure = False  # whether the entities of the likeliest tags stay, even below `tagging.threshold`
     precision = "as exported"  # of the matmuls
     finds_relations = False
     finds_facts = False
@@ -175,6 +177,9 @@ class Predictor(ABC):
     def decode(self, sentences: Sequence[Sentence], scores: list[np.ndarray]) -> list[Sentence]:
         """Returns copies of the sentences with the entities that the head's scores give."""
         decoder = self.decoder()
+        if self.keeps_unsure and isinstance(decoder, TagDecoder):
+            decoder = copy.copy(decoder)
+            decoder.settings = replace(decoder.settings, threshold=None)
         # Labels don't tell IOB1 from IOB2, whose constraints would cost an IOB1 tagger most of its entities.
         # Each sentence is judged alone, so that its entities do not depend on the other texts.
         unconstrained = SoftmaxDecoder(self.labels, replace(self.settings, decoding="argmax"), self.limits, {})

@@ -1,6 +1,7 @@
-"""Terms and patterns at prediction."""
+"""Terms, patterns and thresholds at prediction."""
 
 import json
+import shutil
 
 import pytest
 
@@ -89,3 +90,15 @@ def test_the_command_knows_the_types_of_the_terms_and_spares_their_file(trained,
     assert found(json.loads(cli(*command, "--types", "Drug").out), ["Drug"]) == [("aspirin", "Drug", "D1")]
     cli(*command, "--out", rules, status=2)
     assert rules.read_text().startswith("id,term")
+
+
+def test_redaction_hides_what_the_taggers_threshold_would_leave_out(trained, write, cli, tmp_path):
+    document = next(document.with_text() for document in ner.read("sample:train") if document.spans)
+    name = document.text[slice(*document.entities[0][:2])]
+    folder = shutil.copytree(trained / "best", tmp_path / "best")
+    settings = json.loads((folder / "ner.json").read_text())
+    settings["tagging"]["threshold"] = 1 - 1e-9
+    (folder / "ner.json").write_text(json.dumps(settings))
+    command = ("predict", "--ckpt", folder, write(document.text))
+    assert json.loads(cli(*command).out.splitlines()[0])["entities"] == []
+    assert name not in cli(*command, "--to", "redacted").out
