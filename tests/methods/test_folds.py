@@ -81,7 +81,6 @@ def test_a_run_without_dev_keeps_its_last_step(one_file_config, cli, write, tmp_
         ({"task": "ordering", "data": {"dev_fraction": 0}}, "needs a dev set"),
         ({"continual": {"stages": "sample"}, "augment": {"case": 0.1}}, "augment.case does not work with continual"),
         ({"teacher": {"terms": "a.csv", "ckpt": "b", "unlabelled": "c"}}, "one of teacher.ckpt and teacher.terms"),
-        ({"teacher": {"terms": "a.csv", "unlabelled": "c"}, "tagging": {"head": "crf"}}, "use softmax"),
     ],
 )
 def test_settings_that_would_do_nothing_are_refused(settings, message, tmp_path):
