@@ -165,7 +165,7 @@ def test_where_two_columns_could_be_the_tags_the_choice_is_told(write):
         ("doc 0 0 Ada (PER)\ndoc 0 1 sang *\n", "no column of tags"),
         ("\n\n", "empty"),
         (b"\x89PNG\0\0\0\rIHDR", "binary"),
-        (gzip.compress(CLEAN.encode())[:-9], "damaged gzip"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "damaged gzip"),
     ],
 )
 def test_faults_are_named_with_their_line(write, content, message):
@@ -217,7 +217,7 @@ def test_limits(write, monkeypatch):
     monkeypatch.setattr(textfile, "MAX_BYTES", 5000)
     monkeypatch.setattr(textfile, "MAX_LINE", 100)
     for content, message in (
-        (gzip.compress(b"a O\n" * 2000), "limit of 5,000 bytes"),
+        (gzip.compress(b"a O\n" * 2000, mtime=0), "limit of 5,000 bytes"),
         ("a O\n" + "b" * 200 + " O\n", "line 2: past the limit of 100 characters"),
         ('{"text": ' + "[" * 101 + "]" * 101 + "}", "100 levels"),
         ('{"text": ' + "[" * 4000, "100 levels"),
