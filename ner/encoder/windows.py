@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain, pairwise
+from itertools import accumulate, chain, pairwise
 from typing import Protocol
 
 import numpy as np
@@ -37,8 +37,8 @@ def cut_windows(
     ids = list(chain.from_iterable(word_ids))
     if not ids:
         return []
-    sizes = np.fromiter(map(len, word_ids), dtype=np.int64)
-    labelled = np.arange(len(ids)) if all_subwords else np.cumsum(sizes) - sizes
+    first_subwords = list(accumulate(map(len, word_ids[:-1]), initial=0))
+    labelled = np.arange(len(ids)) if all_subwords else np.array(first_subwords)
     room = max_length - NUM_SPECIAL_TOKENS
     if len(ids) <= room:
         return [Window([subwords.opening, *ids, subwords.closing], labelled + 1)]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, NamedTuple, NotRequired, TypedDict
+from typing import Annotated, NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 
@@ -63,7 +63,7 @@ class Calibration:
     def __call__(self, probability: float) -> float:
         if not self.entities:
             return probability
-        return float(_sigmoid(self.slope * _log_odds(probability) + self.bias))
+        return (1 + math.tanh((self.slope * _log_odds(probability) + self.bias) / 2)) / 2  # this form cannot overflow
 
 
 def fit_calibration(judged: Sequence[Judged]) -> Calibration:
@@ -72,12 +72,12 @@ def fit_calibration(judged: Sequence[Judged]) -> Calibration:
     # Platt's targets stop short of 0 and 1, so that a dev set with no mistake does not promise certainty.
     num_right = is_right.sum()
     targets = np.where(is_right, (num_right + 1) / (num_right + 2), 1 / (len(judged) - num_right + 2))
-    features = np.column_stack([_log_odds(confidences), np.ones(len(judged))])
+    features = np.column_stack([list(map(_log_odds, confidences)), np.ones(len(judged))])
     prior = np.diag([PRIOR_WEIGHT, 1e-6])
 
     line = np.zeros(2)
     for _ in range(50):
-        predicted = _sigmoid(features @ line)
+        predicted = (1 + np.tanh(features @ line / 2)) / 2
         gradient = features.T @ (predicted - targets) + prior @ (line - (1, 0))
         hessian = features.T * (predicted * (1 - predicted)) @ features + prior
         step = np.linalg.solve(hessian, gradient)
@@ -88,13 +88,9 @@ def fit_calibration(judged: Sequence[Judged]) -> Calibration:
     return Calibration(max(float(line[0]), LEAST_SLOPE), float(line[1]), len(judged))
 
 
-def _log_odds(probability: Any) -> Any:
-    clipped = np.clip(probability, MOST_CERTAIN, 1 - MOST_CERTAIN)
-    return np.log(clipped / (1 - clipped))
-
-
-def _sigmoid(log_odds: Any) -> Any:
-    return (1 + np.tanh(log_odds / 2)) / 2  # this form cannot overflow
+def _log_odds(probability: float) -> float:
+    clipped = min(max(probability, MOST_CERTAIN), 1 - MOST_CERTAIN)
+    return math.log(clipped / (1 - clipped))
 
 
 def judge(gold: Sequence[Document], predicted: Sequence[Document], source: Source) -> Iterator[Judged]:

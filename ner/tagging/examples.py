@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -55,10 +55,11 @@ def make_examples(
     examples = []
     for document in documents:
         sentences = [sentence for sentence in document.sentences if sentence.words]
-        sizes = [sum(len(ids[word]) for word in sentence.words) for sentence in sentences]
+        sentence_ids = [[ids[word] for word in sentence.words] for sentence in sentences]
+        sizes = [sum(map(len, own)) for own in sentence_ids]
         for run in pack_neighbours(sizes, context):
             together = sentences[run.start : run.stop]
-            word_ids = [ids[word] for sentence in together for word in sentence.words]
+            word_ids = list(chain.from_iterable(sentence_ids[run.start : run.stop]))
             room = _room_for(together[0], sizes[run.start], windowing.max_length - NUM_SPECIAL_TOKENS)
             length = min(max(room + NUM_SPECIAL_TOKENS, context), windowing.max_length)
             windows = cut_windows(word_ids, windowing.subwords, length, all_subwords)

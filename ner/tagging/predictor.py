@@ -4,7 +4,7 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import accumulate, groupby, pairwise
 from numbers import Real
 from typing import Any, NamedTuple, Protocol, overload
 
@@ -21,12 +21,12 @@ from ner.encoder.files import CheckpointFiles
 from ner.messages import UserError, counted, warn
 from ner.report.notebook import Record, Records
 from ner.scoring.calibration import Calibration
-from ner.tagging.decoding.decoder import Decoder, types_of
+from ner.tagging.decoding.decoder import Decoder, Entities, types_of
 from ner.tagging.decoding.tags import SoftmaxDecoder, TagDecoder
 from ner.tagging.examples import Example
 from ner.tagging.repeats import carry
 from ner.text.compounds import join_compounds
-from ner.text.document import Document, Sentence, Span, in_buffers
+from ner.text.document import Document, Sentence, in_buffers
 from ner.text.span_limits import SpanLimits, count_beyond_tags
 from ner.text.splitter import split_text
 from ner.text.tags import spans_to_tags
@@ -180,16 +180,17 @@ class Predictor(ABC):
         if self.keeps_unsure and isinstance(decoder, TagDecoder):
             decoder = copy.copy(decoder)
             decoder.settings = replace(decoder.settings, threshold=None)
-        # Labels don't tell IOB1 from IOB2, whose constraints would cost an IOB1 tagger most of its entities.
-        # Each sentence is judged alone, so that its entities do not depend on the other texts.
-        unconstrained = SoftmaxDecoder(self.labels, replace(self.settings, decoding="argmax"), self.limits, {})
-        decoded = []
-        for sentence, own in zip(sentences, scores, strict=True):
-            is_iob1 = self.may_be_iob1 and unconstrained.scheme.is_iob1(own.argmax(axis=1))
-            decoded.append(self.with_entities(sentence, (unconstrained if is_iob1 else decoder).decode(own)))
-        return decoded
+        entities = decoder.decode_all(scores)
+        if self.may_be_iob1:
+            # Labels don't tell IOB1 from IOB2, whose constraints would cost an IOB1 tagger most of its entities.
+            # Each sentence is judged alone, so that its entities do not depend on the other texts.
+            unconstrained = SoftmaxDecoder(self.labels, replace(self.settings, decoding="argmax"), self.limits, {})
+            in_iob1 = [index for index, own in enumerate(scores) if unconstrained.scheme.is_iob1(own.argmax(axis=1))]
+            for index, own in zip(in_iob1, unconstrained.decode_all([scores[index] for index in in_iob1]), strict=True):
+                entities[index] = own
+        return [self.with_entities(sentence, own) for sentence, own in zip(sentences, entities, strict=True)]
 
-    def with_entities(self, sentence: Sentence, entities: list[tuple[Span, float]]) -> Sentence:
+    def with_entities(self, sentence: Sentence, entities: Entities) -> Sentence:
         """Returns a copy of a sentence with the head's entities, and with their probabilities calibrated."""
         entities = sorted(entities)
         spans = [span for span, _ in entities]
@@ -216,7 +217,8 @@ def by_sentence(scores: np.ndarray, sentences: Sequence[Sentence]) -> list[np.nd
     if np.isnan(scores).any():
         remedy = "its weights are damaged, train.lr was too high, or it needs precision fp32"
         raise UserError(f"the model's output is non-finite: {remedy}")
-    return np.split(scores, np.cumsum([len(sentence.words) for sentence in sentences[:-1]], dtype=int))
+    edges = accumulate((len(sentence.words) for sentence in sentences), initial=0)
+    return [scores[first:last] for first, last in pairwise(edges)]
 
 
 def numbered(items: Any) -> Iterable[tuple[int, Any]]:

@@ -41,16 +41,14 @@ def join_compounds(document: Document) -> Document:
 def compounds_of(sentence: Sentence) -> list[tuple[int, int]]:
     offsets: list[tuple[int, int]] = []
     for index, (start, end) in enumerate(sentence.offsets or []):
-        if continues_a_compound(sentence, index):
+        if offsets and offsets[-1][1] == start and continues_a_compound(sentence, index):
             start, _ = offsets.pop()
         offsets.append((start, end))
     return offsets
 
 
 def continues_a_compound(sentence: Sentence, index: int) -> bool:
-    """Say whether the word at `index` belongs to the one before it."""
-    if not touches_previous(sentence, index):
-        return False
+    """Say whether the word at `index` belongs to the one before it, which it touches."""
     before = sentence.words[index - 1]
     is_elision = len(before) > 1 and before[-1] in "'’"
     if is_elision or is_joiner(sentence, index) or is_joiner(sentence, index - 1):

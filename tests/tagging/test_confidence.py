@@ -8,17 +8,21 @@ from collections import Counter
 
 import numpy as np
 import pytest
+import torch
 from helpers import started
 
 import ner
 from ner.config.sections import TaggingConfig
 from ner.scoring.calibration import Judged, confidence_report, fit_calibration, threshold_for, wilson_lower_bound
+from ner.tagging.decoding import tags
+from ner.tagging.heads.crf import CrfHead
 from ner.tagging.heads.softmax import SoftmaxHead
 from ner.text.tags import tags_to_spans
 
 SCHEMES = {
     "IOB2": ["O", "B-LOC", "I-LOC", "B-PER", "I-PER"],
     "IO": ["O", "I-LOC", "I-PER"],
+    "uneven": ["O", "I-LOC", "B-PER", "I-PER"],
     "BIOES": ["O", "B-PER", "I-PER", "E-PER", "S-PER"],
 }
 
@@ -46,6 +50,22 @@ def test_a_spans_probability_is_that_of_all_sequences_that_hold_it(checkpoint, s
         assert head.decoder().likely_spans(scores) == pytest.approx(expected)
         for span, probability in head.decode(scores):
             assert probability == pytest.approx(weights[span] / total)
+
+
+@pytest.mark.parametrize("decoding", ["viterbi", "argmax"])
+@pytest.mark.parametrize("head_class", [SoftmaxHead, CrfHead])
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_sentences_get_the_same_entities_together_as_alone(checkpoint, monkeypatch, scheme, head_class, decoding):
+    labels = SCHEMES[scheme]
+    head = head_class(started(checkpoint(), labels).model.encoder.config, labels, TaggingConfig(decoding=decoding))
+    torch.manual_seed(0)
+    for weight in head.parameters():
+        torch.nn.init.normal_(weight)
+    random = np.random.default_rng(0)
+    sentences = [random.normal(size=(length, len(labels))) * 2 for length in random.integers(1, 9, size=40)]
+    monkeypatch.setattr(tags, "BATCH_PAIRS", 100 * len(labels) ** 2)
+    for together, scores in zip(head.decoder().decode_all(sentences), sentences, strict=True):
+        assert dict(together) == pytest.approx(dict(head.decode(scores)), abs=1e-12)
 
 
 def test_extreme_scores_and_long_sentences_give_finite_probabilities(checkpoint):

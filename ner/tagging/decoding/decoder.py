@@ -1,7 +1,7 @@
 """What can be read from a head's scores for one sentence, [words, the head's width]."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from ner.text.span_limits import SpanLimits
 from ner.text.tags import spans_to_tags, split_tag
 
 LEAST_LIKELY = 1e-3  # a teacher's spans below this probability count as impossible
+
+Entities = list[tuple[Span, float]]  # of one sentence, each with its probability
 
 
 def types_of(labels: list[str]) -> list[str]:
@@ -29,8 +31,12 @@ class Decoder(ABC):
         self.weights = weights  # those of the head's that decoding needs
 
     @abstractmethod
-    def decode(self, scores: np.ndarray) -> list[tuple[Span, float]]:
+    def decode(self, scores: np.ndarray) -> Entities:
         """Returns the entities, each with its probability."""
+
+    def decode_all(self, sentences: Sequence[np.ndarray]) -> list[Entities]:
+        """Decodes many sentences, which a subclass may do faster together."""
+        return list(map(self.decode, sentences))
 
     def likely_spans(self, scores: np.ndarray) -> dict[Span, float]:
         """Returns the spans above LEAST_LIKELY, to teach a span head."""

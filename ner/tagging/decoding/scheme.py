@@ -17,6 +17,16 @@ def labels_for(types: Iterable[str]) -> list[str]:
     return ["O", *(f"{role}-{name}" for name in types for role in "BI")]
 
 
+def rows_by_position(lengths: Sequence[int]) -> list[np.ndarray]:
+    """Returns the rows of the first words of sentences that lie end to end, then those of the second, and so on.
+
+    The longest sentence comes first in each, so those that go on are always the first few.
+    """
+    first_rows = (np.cumsum(lengths) - lengths)[np.argsort(np.negative(lengths), kind="stable")]
+    still_going = len(lengths) - np.cumsum(np.bincount(lengths))[:-1]
+    return [first_rows[:count] + position for position, count in enumerate(still_going.tolist())]
+
+
 class TagScheme:
     """A list of tags, and the rules for which may follow which. A tagger from elsewhere may use IO or BIOES."""
 
@@ -25,9 +35,6 @@ class TagScheme:
         self.index_of = {label: index for index, label in enumerate(labels)}
         tags = [split_tag(label) for label in labels]
         self.types = [name for _, name in tags]
-        self.indices_by_type = defaultdict(list)
-        for index, name in enumerate(self.types):
-            self.indices_by_type[name].append(index)
 
         # A rule binds only where the labels can meet it: IO has no B- to open an entity, and IOB2 no E- to close one.
         present = set(tags)
@@ -44,6 +51,20 @@ class TagScheme:
         self.continues = np.full((len(labels), max(1, *map(len, continued))), len(labels))
         for row, indices in zip(self.continues, continued, strict=True):
             row[: len(indices)] = indices
+
+        own_tags = defaultdict(list)
+        for index, name in enumerate(self.types):
+            if name:
+                own_tags[name].append(index)
+        self.number_of_type = {name: number for number, name in enumerate(own_tags)}
+        # [types, 2 as a rule]: each type's tags. A type that has fewer than the others repeats its own as filling.
+        counts = np.array([len(own) for own in own_tags.values()], dtype=int)
+        self.is_own_tag = np.arange(counts.max(initial=1)) < counts[:, None]
+        filled = [np.resize(own, self.is_own_tag.shape[1]) for own in own_tags.values()]
+        self.tags_by_type = np.array(filled, dtype=int).reshape(self.is_own_tag.shape)
+        # [types, previous, following]: whether the second of a type's tags continues the first.
+        is_continued = self.continues[self.tags_by_type][:, None] == self.tags_by_type[:, :, None, None]
+        self.continues_within_type = is_continued.any(axis=-1) & self.is_own_tag[:, None] & self.is_own_tag[:, :, None]
 
     def may_follow(self, previous: np.ndarray, following: np.ndarray) -> np.ndarray:
         """Tells for each pair of tag indices whether the second may come after the first. The two broadcast."""
@@ -66,15 +87,20 @@ class TagScheme:
             start += gold.length
         return allowed
 
+    def invalid_sentences(self, paths: np.ndarray, lengths: Sequence[int]) -> np.ndarray:
+        """Returns the start and the end of each sentence whose tags break a rule. `paths` has them end to end."""
+        ends = np.cumsum(lengths)
+        starts = ends - lengths
+        is_valid = self.may_follow(np.roll(paths, 1), paths)
+        is_valid[starts] = self.may_start[paths[starts]]
+        is_valid[ends - 1] &= self.may_end[paths[ends - 1]]
+        return np.column_stack([starts, ends])[~np.logical_and.reduceat(is_valid, starts)]
+
     def best_valid_path(self, scores: np.ndarray) -> np.ndarray:
         """Returns the valid sequence of tags with the highest sum of `scores`, [words, labels] -> [words].
 
         This is Viterbi's algorithm. Each tag has only a few kinds of predecessor, so its cost is linear in the labels.
         """
-        path = scores.argmax(axis=1)
-        if self.may_start[path[0]] and self.may_end[path[-1]] and self.may_follow(path[:-1], path[1:]).all():
-            return path
-
         num_labels = len(self.labels)
         rows = np.arange(num_labels)
         best = np.full(num_labels + 1, -np.inf)  # the score of the best path to each tag, and to "none"
@@ -87,6 +113,7 @@ class TagScheme:
             came_from[word] = predecessors[rows, best[predecessors].argmax(axis=1)]
             best[:-1] = best[came_from[word]] + scores[word]
 
+        path = np.empty(len(scores), dtype=int)
         path[-1] = np.where(self.may_end, best[:-1], -np.inf).argmax()
         for word in range(len(scores) - 1, 0, -1):
             path[word - 1] = came_from[word, path[word]]
@@ -98,13 +125,8 @@ class TagScheme:
         opening = path[[own not in ("", before) for before, own in pairwise(["", *types])]]
         return bool(opening.size and self.may_end.all() and not self.may_start[opening].any())
 
-    def spans_of(self, path: np.ndarray) -> list[Span]:
+    def spans_of(self, path: Iterable[int]) -> list[Span]:
         return tags_to_spans([self.labels[index] for index in path])
-
-    def tags_of(self, name: str) -> tuple[np.ndarray, np.ndarray]:
-        """Returns the indices of a type's tags, and for each pair of them whether the second continues the first."""
-        tags = np.array(self.indices_by_type[name])
-        return tags, (self.continues[tags] == tags[:, None, None]).any(axis=-1)
 
 
 @lru_cache(maxsize=8)
