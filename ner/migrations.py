@@ -214,8 +214,11 @@ def spaced_keys(documents: Iterable[Document]) -> Iterable[tuple[Document, str]]
 
 
 def export_description(stored: Json) -> Json:
-    """Migrates the key "export" of ner.json. Format 1 has checksums of the network alone."""
-    return stored if stored["format"] >= 2 else {"settings_crc32": None} | stored
+    """Migrates the key "export" of ner.json. Format 1 has checksums of the network alone.
+
+    Before format 3, an int8 graph scales a whole batch at once, so it is given one window at a time.
+    """
+    return {"settings_crc32": None, "scales_by_batch": stored["format"] < 3 and stored["weights"] == "int8"} | stored
 
 
 # Batch jobs

@@ -131,6 +131,13 @@ def test_an_export_scores_and_predicts_as_it_did(export, stored, cli):
     assert_holds(json_lines(predicted.out), stored[export]["predict"], tolerance)
 
 
+@archives(newer=["export"])
+def test_an_old_int8_export_no_longer_depends_on_its_batch(stored, tmp_path):
+    tagger = ner.load(tmp_path / "context-int8")
+    texts = (tmp_path / "texts.txt").read_text().splitlines()
+    assert tagger.predict(texts) == [tagger.predict(text) for text in texts]
+
+
 @archives(newer=["fit"])
 def test_a_finished_fit_gives_its_best_model_without_training(stored, tmp_path, capsys):
     before = losses(tmp_path / "finished")

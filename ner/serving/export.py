@@ -1,7 +1,6 @@
 """The work of `ner export`: writes a tagger's network as an ONNX graph, and checks the result against the original."""
 
 import logging
-import tempfile
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -110,7 +109,7 @@ def export(
             raise UserError(f"the export's scores differ from the original's by {report['difference']:.2g}")
         if int8:
             note("quantising")
-            _write(tagger, config, folder, _quantise(folder / runtime.GRAPH_FILE), "int8")
+            _write(tagger, config, folder, _quantised(folder / runtime.GRAPH_FILE), "int8")
         exported = _load(folder)
         report |= _compare_entities(tagger, exported, sample)
         if int8 and any(corpus.labelled and corpus.type_counts() for corpus in dev):
@@ -148,27 +147,12 @@ def _trace(tagger: Tagger) -> Any:
     return program.model_proto
 
 
-def _quantise(path: Path) -> Any:
-    """Gives the encoder's matrices 8-bit weights. Their inputs are scaled to 8 bits as each batch runs."""
+def _quantised(path: Path) -> Any:
     import onnx
-    from onnxruntime.quantization import QuantType, quantize_dynamic
 
-    model = onnx.load(path)
-    in_head = [node.name for node in model.graph.node if any(".head." in name for name in node.input)]
-    del model.graph.value_info[:]  # the quantiser transposes weights, and would trip over their old shapes
-    with _quiet(), tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-        quantised = Path(scratch, path.name)
-        quantize_dynamic(
-            model,
-            quantised,
-            op_types_to_quantize=["MatMul"],
-            nodes_to_exclude=[*in_head, *(f"{name}_MatMul" for name in in_head)],
-            per_channel=True,
-            reduce_range=True,  # to 7 bits, since without VNNI the sum of two products of 8 bits overflows
-            weight_type=QuantType.QInt8,
-            use_external_data_format=True,
-        )
-        return onnx.load(quantised)
+    from ner.serving.int8 import quantise
+
+    return quantise(onnx.load(path))
 
 
 def _write(tagger: Tagger, config: dict[str, Any], folder: Path, model: Any, weights: str) -> None:

@@ -5,6 +5,7 @@ import os
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, groupby, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from safetensors.numpy import load_file
 from ner import migrations
 from ner.encoder.files import CheckpointFiles
 from ner.encoder.subwords import load_subwords
-from ner.encoder.windows import Window, batches_by_length
+from ner.encoder.windows import Window
 from ner.messages import UserError, import_extra
 from ner.runs.task import LoadOptions
 from ner.storage import check_format, read_json
@@ -26,7 +27,7 @@ from ner.tagging.predictor import Predictions, Predictor, by_sentence, in_chunks
 from ner.text.document import Document, Sentence
 from ner.text.span_limits import SpanLimits
 
-FORMAT = 2  # of the key "export" in ner.json, and of the graph's inputs
+FORMAT = 3  # of the key "export" in ner.json, and of the graph's inputs
 GRAPH_FILE = "model.onnx"
 WEIGHTS_FILE = "model.onnx.data"
 DECODER_FILE = "decoder.safetensors"
@@ -56,6 +57,7 @@ class ExportedTagger(Predictor):
         self.calibration = stored.calibration
         self.carried = stored.carried or {}
         self.may_be_iob1 = bool(export.get("may_be_iob1"))
+        self.batch_tokens = 1 if export["scales_by_batch"] else BATCH_TOKENS
         self.subwords = load_subwords(files)
         self.own_decoder = decoder_class(labels, stored.tagging, stored.span_limits, decoder_weights)
 
@@ -78,11 +80,11 @@ class ExportedTagger(Predictor):
         for examples in in_chunks(make_examples(documents, self.types, self, self.context, all_subwords=False)):
             windows = [window for example in examples for window in example.windows]
             by_window: dict[int, np.ndarray] = {}
-            for indices in batches_by_length([len(window.ids) for window in windows], BATCH_TOKENS):
+            for indices in batches_of_one_length([len(window.ids) for window in windows], self.batch_tokens):
                 batch = [windows[index] for index in indices]
                 scores = self.network(graph_inputs(batch))
-                ends = np.cumsum([len(window.label_positions) for window in batch])
-                by_window.update(zip(indices, np.split(scores, ends[:-1]), strict=True))
+                edges = accumulate((len(window.label_positions) for window in batch), initial=0)
+                by_window.update(zip(indices, (scores[first:last] for first, last in pairwise(edges)), strict=True))
             sentences = [sentence for example in examples for sentence in example.sentences]
             yield sentences, by_sentence(np.concatenate([by_window[index] for index in range(len(windows))]), sentences)
 
@@ -114,6 +116,17 @@ class Network:
         """Returns the head's output, [words, its width]."""
         (scores,) = self.session.run(None, {name: inputs[name] for name in self.input_names})
         return scores
+
+
+def batches_of_one_length(lengths: Sequence[int], budget: int) -> Iterator[list[int]]:
+    """Yields the indices of equally long windows, with up to `budget` tokens in all, or of one longer window.
+
+    Padding would change the last bit of attention's sums, and rounding to int8 can make another entity of that.
+    """
+    for length, group in groupby(sorted(range(len(lengths)), key=lengths.__getitem__), lengths.__getitem__):
+        indices = list(group)
+        size = max(budget // length, 1)
+        yield from (indices[first : first + size] for first in range(0, len(indices), size))
 
 
 def graph_inputs(windows: Sequence[Window]) -> dict[str, np.ndarray]:

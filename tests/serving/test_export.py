@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+import re
 import shutil
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from helpers import ROOT, TINY_TRAINING, edit_json, json_lines, words_of
 
 import ner
 from ner.serving import export as exporting
+from ner.serving.runtime import Network
 from ner.tagging.checkpoint import save_tagger
 
 TEXTS = [" ".join(words) for words in words_of(ner.read("sample:train"))]
@@ -28,6 +30,8 @@ def spans_of(records):
     "family, head", [("electra", "crf"), ("modernbert", "spans"), ("deberta-v2", "softmax"), ("distilbert", "softmax")]
 )
 def test_an_export_gives_its_originals_scores_at_any_size(checkpoint, cli, tmp_path, family, head):
+    import onnx
+
     encoder = {"name": str(checkpoint(family)), "layers": 2}
     config = {"encoder": encoder, "tagging": {"head": head, "context": 32}, "train": TINY_TRAINING | {"steps": 2}}
     ner.train(config, tmp_path / "run")
@@ -38,6 +42,13 @@ def test_an_export_gives_its_originals_scores_at_any_size(checkpoint, cli, tmp_p
         for expected, found in zip(original.sentence_scores(documents), export.sentence_scores(documents), strict=True):
             assert found == pytest.approx(expected, abs=1e-3)
             assert export.decoder().likely_spans(expected) == pytest.approx(original.decoder().likely_spans(expected))
+
+    small = exporting._quantised(tmp_path / "export/model.onnx")
+    in_floats = [each.name for each in small.graph.initializer if each.data_type == onnx.TensorProto.FLOAT]
+    assert not [name for name in in_floats if re.search(r"(words|qkv|output|up|down)\.weight", name)]
+    export.network = Network(small.SerializeToString(), b"")
+    for expected, found in zip(original.sentence_scores(documents), export.sentence_scores(documents), strict=True):
+        assert found == pytest.approx(expected, abs=0.1 * float(abs(expected).max()))
 
 
 @pytest.fixture(scope="module")
@@ -64,6 +75,14 @@ def test_an_int8_export_tags_links_and_evaluates_without_torch(export, trained, 
     assert "pip install torch" in run("predict", "--ckpt", trained, status=2).stderr
     graph = (export / "model.onnx").read_bytes()
     assert b"MatMulInteger" in graph and str(ROOT).encode() not in graph
+
+
+def test_int8_gives_a_text_the_same_scores_alone_and_in_any_batch(export):
+    tagger = ner.load(export)
+    documents = [tagger.split(text, "") for text in TEXTS]
+    alone = [scores for document in documents for scores in tagger.sentence_scores([document])]
+    for own, in_a_batch in zip(alone, tagger.sentence_scores(documents), strict=True):
+        assert in_a_batch == pytest.approx(own, abs=1e-5)
 
 
 def test_an_export_is_never_half_there(export, trained, linked, cli, tmp_path, monkeypatch):
