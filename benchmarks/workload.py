@@ -25,6 +25,7 @@ class RandomModel(NamedTuple):
 
 RANDOM_MODELS = {
     "random:toy": RandomModel("bert", 64, 32, 2, 2),
+    "random:thin": RandomModel("bert", 64, 4, 12, 1),  # so little arithmetic that a step is the host's work
     "random:minilm": RandomModel("bert", 30_522, 384, 6, 12),
     "random:bert-base": RandomModel("bert", 28_996, 768, 12, 12),
     "random:xlm-v": RandomModel("xlm-roberta", 901_629, 768, 12, 12),

@@ -18,12 +18,17 @@ M_TRIM_THRESHOLD = -1  # the numbers of two options in glibc's malloc.h
 M_MMAP_THRESHOLD = -3
 
 
+def uses_tricks(device: torch.device) -> bool:
+    """Tells whether to save arithmetic at the cost of more operations. An accelerator is bound by their number."""
+    return device.type == "cpu"
+
+
 def dropout(values: Tensor, p: float, training: bool) -> Tensor:
     """Applies dropout, with one 64-bit draw for four elements. Torch's CPU dropout draws a number for every element."""
     if not training or p == 0:
         return values
-    if values.device.type != "cpu" or torch.compiler.is_compiling():
-        return F.dropout(values, p)
+    if not uses_tricks(values.device) or torch.compiler.is_compiling():
+        return torch.dropout(values, p, train=True)
     dropped_levels = min(round(p * DROPOUT_LEVELS), DROPOUT_LEVELS - 1)
     draws = torch.empty((values.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
     levels = draws.view(torch.int16)[: values.numel()].view(values.shape)
@@ -60,7 +65,7 @@ def sparse_gradients(embeddings: Sequence[nn.Embedding], optimizer: torch.optim.
     A batch touches few rows, so clearing, measuring and clipping all the others is wasted work. The update itself has
     to be dense, because a row without a gradient still decays and follows its momentum.
     """
-    embeddings = [table for table in embeddings if table.weight.is_cpu and table.weight.requires_grad]
+    embeddings = [table for table in embeddings if uses_tricks(table.weight.device) and table.weight.requires_grad]
     buffers = {table.weight: torch.zeros_like(table.weight) for table in embeddings}
     filled: list[tuple[Tensor, Tensor]] = []
 
@@ -94,11 +99,12 @@ def gradient_values(parameters: Sequence[Tensor]) -> list[Tensor]:
     """Returns the parameters' gradients as dense tensors to change in place: of a sparse one, the rows that it has."""
     values = []
     for parameter in parameters:
-        if parameter.grad is not None and parameter.grad.is_sparse:
-            parameter.grad = parameter.grad.coalesce()
+        gradient = parameter.grad
+        if gradient is not None and gradient.is_sparse:
+            parameter.grad = gradient.coalesce()
             values.append(parameter.grad.values())
-        elif parameter.grad is not None:
-            values.append(parameter.grad)
+        elif gradient is not None:
+            values.append(gradient)
     return values
 
 

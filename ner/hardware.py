@@ -43,6 +43,12 @@ class Hardware:
         with torch.no_grad(), self.autocast(), kernels, without_cudnn_attention(), explained_out_of_memory():
             yield
 
+    def seed(self, seed: int) -> None:
+        """Seeds the CPU and this device. `torch.manual_seed` spends half a millisecond on the other back ends."""
+        torch.default_generator.manual_seed(seed)
+        if self.device.type != "cpu":
+            torch.get_device_module(self.device).manual_seed(seed)
+
     def release_graphs(self) -> None:
         """Frees the graphs that MPS has kept, one for each shape that an operation has met."""
         if self.device.type == "mps":
@@ -192,6 +198,11 @@ def explained_out_of_memory() -> Iterator[None]:
             "train.activation_checkpointing=true: neither changes the result, and --resume allows both. "
             "Otherwise free the device, or choose another"
         ) from error
+
+
+def without_autocast(device: torch.device) -> AbstractContextManager[object]:
+    """Keeps matmuls in fp32."""
+    return torch.autocast(device.type, enabled=False) if torch.amp.is_autocast_available(device.type) else nullcontext()
 
 
 def to_device(array: np.ndarray | Tensor, device: torch.device) -> Tensor:

@@ -5,8 +5,11 @@ import os
 import re
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -92,7 +95,47 @@ def check_writable(out: Path) -> None:
         raise UserError(f"{out} cannot be written, since {folder} {problem}; choose another file to write")
 
 
+class Writer:
+    """Writes files in a thread of its own, in the order in which they were asked for, and none after one that fails.
+
+    So whenever the process dies, the disk holds what it would have held a little earlier without the thread.
+    """
+
+    def __init__(self, unchanging: Collection[int] = ()) -> None:
+        self.unchanging = unchanging  # the addresses of the tensors that need no copy while they wait
+        self.thread = ThreadPoolExecutor(1)
+        self.last: Future[None] = self.thread.submit(lambda: None)
+
+    def run(self, save: Callable[..., None], *arguments: Any) -> None:
+        """Calls `save`, whose calls of `write_text`, `write_json` and `write_tensors` then return at once."""
+        token = WRITER.set(self)
+        try:
+            save(*arguments)
+        finally:
+            WRITER.reset(token)
+
+    def add(self, write: Callable[[], None]) -> None:
+        def write_after(previous: Future[None]) -> None:
+            previous.result()
+            write()
+
+        self.last = self.thread.submit(write_after, self.last)
+
+    def wait(self) -> None:
+        """Returns once all is on disk, or raises the error that prevented it."""
+        self.last.result()
+
+    def close(self) -> None:
+        """Lets the files that were asked for reach the disk, even if the caller has failed."""
+        self.thread.shutdown()
+
+
+WRITER: ContextVar[Writer | None] = ContextVar("writer", default=None)
+
+
 def write_text(path: Path, text: str) -> None:
+    if writer := WRITER.get():
+        return writer.add(partial(write_text, path, text))
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="")
 

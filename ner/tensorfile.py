@@ -2,6 +2,7 @@
 
 import json
 import zlib
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -10,7 +11,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from ner.messages import UserError
-from ner.storage import replacing
+from ner.storage import WRITER, replacing
 
 CHECKSUMS = "ner_crc32"  # the key in the file's metadata
 
@@ -53,6 +54,12 @@ def checksum(tensor: Tensor, previous: int = 0) -> int:
 
 
 def write_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str]) -> None:
+    if writer := WRITER.get():  # training goes on meanwhile, so the thread gets copies
+        copies = {
+            name: tensor.detach().to("cpu", copy=address_of(tensor) not in writer.unchanging)
+            for name, tensor in tensors.items()
+        }
+        return writer.add(partial(write_tensors, path, copies, metadata))
     tensors = _unshared({name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()})
     checksums = {name: checksum(tensor) for name, tensor in tensors.items()}
     with replacing(path) as scratch:
@@ -63,12 +70,17 @@ def write_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, st
         _sort_header(scratch)
 
 
+def address_of(tensor: Tensor) -> int:
+    """Returns where a tensor's memory starts, which is the same for all its views."""
+    return tensor.untyped_storage().data_ptr()
+
+
 def _unshared(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
     """Copies each tensor that shares its memory with an earlier one, as tied weights do. safetensors refuses those."""
     storages = set()
     unshared = {}
     for name, tensor in tensors.items():
-        storage = tensor.untyped_storage().data_ptr()
+        storage = address_of(tensor)
         unshared[name] = tensor.clone() if storage in storages else tensor
         storages.add(storage)
     return unshared

@@ -60,14 +60,14 @@ class TrainConfig:
     weight_decay: Annotated[float, NOT_NEGATIVE] = 0.01  # never applied to biases and norms
     clip: Annotated[float, NOT_NEGATIVE] = 1.0  # the largest gradient norm; 0 turns clipping off
     eval_every: Annotated[int | None, POSITIVE] = None  # steps; None is about once an epoch
-    save_every: Annotated[int, POSITIVE] = 500  # steps between saves for resuming
+    save_every: Annotated[int | None, POSITIVE] = None  # steps between saves for resuming; None goes by the clock
     log_every: Annotated[int, POSITIVE] = 10  # steps that a line of metrics.jsonl averages over
     patience: Annotated[int | None, POSITIVE] = None  # stop after this many evaluations without a better score
     score_train: bool = False  # also score the training set at each evaluation
     device: str = "auto"
     precision: Literal["auto", "bf16", "fp16", "fp32"] = "auto"
     activation_checkpointing: bool = False  # recompute each layer in the backward pass, to save memory
-    compile: bool = False  # torch.compile the encoder's layers
+    compile: bool = False  # torch.compile the encoder's layers, and on a card replay them as CUDA graphs
 
 
 @dataclass(frozen=True)

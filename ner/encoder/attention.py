@@ -1,5 +1,6 @@
 """Self-attention over packed tokens: the one place where padding comes back, and only briefly."""
 
+import math
 from collections.abc import Callable
 
 import torch
@@ -54,20 +55,21 @@ def attend(
             attended = cpu.attention_with_dropout(query, key, value, bias, dropout_p, scale)
         else:
             attended = F.scaled_dot_product_attention(query, key, value, bias, dropout_p, scale=scale)
-        outputs.append(attended.transpose(1, 2).flatten(2))
+        outputs.append(attended.transpose(1, 2))
     return pack_groups(outputs, batch, output_positions)
 
 
 def pad_into_groups(packed: Tensor, batch: TokenBatch) -> list[Tensor]:
     """Maps [tokens, ...] to a [sequences, length, ...] for each group. Padded places hold arbitrary values."""
-    sizes = [mask.numel() for mask in batch.group_masks]
-    groups = packed.index_select(0, batch.packed_indices).split(sizes)
-    return [group.unflatten(0, mask.shape) for group, mask in zip(groups, batch.group_masks, strict=True)]
+    padded = packed.index_select(0, batch.packed_indices)
+    masks = batch.group_masks
+    groups = padded.split([mask.numel() for mask in masks]) if len(masks) > 1 else [padded]
+    return [group.view(*mask.shape, *packed.shape[1:]) for group, mask in zip(groups, masks, strict=True)]
 
 
 def pack_groups(groups: list[Tensor], batch: TokenBatch, output_positions: Tensor | None) -> Tensor:
-    """Undoes `pad_into_groups`, for all tokens or for those at `output_positions`."""
-    rows = [group.flatten(0, 1) for group in groups]
+    """Maps each group's [sequences, length, ...] to [tokens, features], or to the rows at `output_positions` alone."""
+    rows = [group.reshape(-1, math.prod(group.shape[2:])) for group in groups]
     padded = rows[0] if len(rows) == 1 else torch.cat(rows)
     return padded.index_select(0, select(batch.padded_indices, output_positions))
 

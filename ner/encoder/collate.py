@@ -15,9 +15,10 @@ from torch.nn import functional as F
 
 from ner import cpu
 from ner.encoder.windows import Window
-from ner.hardware import keeps_a_graph_per_shape, to_device
+from ner.hardware import to_device
 
 ACCELERATOR_BATCH_TOKENS = 16384
+SHORTEST_BUCKET = 64  # in tokens. Most batches of sentences fit it, and on an accelerator less would be no faster.
 
 
 @dataclass
@@ -43,12 +44,16 @@ class TokenBatch:
             padded_indices=round_up(self.padded_indices),
         )
 
-    def in_one_group(self) -> "TokenBatch":
-        """Puts all sequences into one group for attention, so that one compiled graph serves every batch."""
-        if len(self.group_masks) == 1:
-            return self
-        packed_indices = self.mask.flatten().cumsum(0) - 1
-        return replace(self, group_masks=[self.mask], packed_indices=packed_indices, padded_indices=self.token_indices)
+    def in_buckets(self) -> "TokenBatch":
+        """Pads all that the layers see to one of a few shapes, for a back end that keeps a graph for each shape."""
+        sequences, longest = self.mask.shape
+        rows = max(bucket(sequences), 2)  # Dynamo would compile anew for a size of 1
+        length = max(bucket(longest), SHORTEST_BUCKET)
+        mask = F.pad(self.mask, (0, length - longest, 0, rows - sequences))
+        packed_indices = mask.flatten().cumsum(0) - 1
+        padded_indices = self.token_indices // longest * length + self.positions
+        grouped = replace(self, group_masks=[mask], packed_indices=packed_indices, padded_indices=padded_indices)
+        return grouped.rounded_up(_pad_to_bucket)
 
 
 def bucket(size: int) -> int:
@@ -57,9 +62,9 @@ def bucket(size: int) -> int:
     return size + -size % step
 
 
-def pad_to_bucket(indices: Tensor) -> Tensor:
+def _pad_to_bucket(indices: Tensor) -> Tensor:
     """Pads a list of indices with zeros to the size of its bucket."""
-    return F.pad(indices, (0, bucket(len(indices)) - len(indices)))
+    return F.pad(indices, (0, max(bucket(len(indices)), SHORTEST_BUCKET) - len(indices)))
 
 
 def collate_tokens(sequences: Sequence[Sequence[int]], device: torch.device) -> TokenBatch:
@@ -69,14 +74,10 @@ def collate_tokens(sequences: Sequence[Sequence[int]], device: torch.device) -> 
     ids = np.zeros(mask.shape, dtype=np.int64)
     ids[mask] = np.fromiter(chain.from_iterable(sequences), dtype=np.int64)
 
-    # An accelerator is bound by its kernel launches rather than by padding, so it gets one group.
-    groups = cpu.group_by_length(lengths) if device.type == "cpu" else [np.arange(len(lengths))]
+    groups = cpu.group_by_length(lengths) if cpu.uses_tricks(device) else [np.arange(len(lengths))]
     group_masks = [mask[rows, : lengths[rows].max()] for rows in groups]
     starts = np.cumsum(lengths) - lengths
     group_tokens = [starts[rows, None] + np.arange(lengths[rows].max()) for rows in groups]
-    if keeps_a_graph_per_shape(device):
-        group_masks = [_pad_to_buckets(group_mask) for group_mask in group_masks]
-        group_tokens = [_pad_to_buckets(tokens) for tokens in group_tokens]
 
     is_real = np.concatenate([group_mask.ravel() for group_mask in group_masks])
     packed_indices = np.concatenate([tokens.ravel() for tokens in group_tokens])
@@ -93,10 +94,6 @@ def collate_tokens(sequences: Sequence[Sequence[int]], device: torch.device) -> 
         packed_indices=to_device(packed_indices, device),
         padded_indices=to_device(padded_indices, device),
     )
-
-
-def _pad_to_buckets(array: np.ndarray) -> np.ndarray:
-    return np.pad(array, [(0, bucket(size) - size) for size in array.shape])
 
 
 def collate_windows(windows: Sequence[Window], device: torch.device) -> tuple[TokenBatch, Tensor]:

@@ -11,13 +11,14 @@ from torch.fx.experimental import _config as shape_config
 from torch.utils.checkpoint import checkpoint
 
 from ner import cpu
+from ner.config.sections import TrainConfig
 from ner.encoder.architecture import Family, ModelConfig, blank_embedding
-from ner.encoder.collate import TokenBatch, batch_tokens, collate_windows, pad_to_bucket
+from ner.encoder.attention import select
+from ner.encoder.collate import TokenBatch, batch_tokens, collate_windows
 from ner.encoder.windows import Window, batches_by_length
 from ner.hardware import keeps_a_graph_per_shape, to_device
 
-# The first and the last layer each need a graph of their own, as do a batch of one and frozen layers, and the models of
-# a sweep add theirs to the same count. Past its limit, 8 by default, Dynamo runs uncompiled.
+# Each model of a sweep adds its graph to one count. Past its limit, 8 by default, Dynamo runs uncompiled.
 MOST_COMPILED_GRAPHS = 128
 
 
@@ -56,7 +57,7 @@ class Encoder(nn.Module):
         self.layers = nn.ModuleList(family.layer(config, index) for index in range(config.num_layers))
         self.final_norm = config.layer_norm() if config.final_norm else nn.Identity()
         self.activation_checkpointing = False
-        self.compiled_call: Callable[..., Tensor] | None = None
+        self.compiled_layers: Callable[..., Tensor] | None = None
 
     def forward(self, batch: TokenBatch, output_positions: Tensor | None = None) -> Tensor:
         """Returns the hidden states of all real tokens, or only of the packed tokens at `output_positions`.
@@ -65,24 +66,30 @@ class Encoder(nn.Module):
         """
         num_outputs = (batch.token_indices if output_positions is None else output_positions).shape[0]
         # Evaluation is short, and compiling graphs for it would take longer than they save.
-        compiled_call = self.compiled_call if self.training else None
-        if compiled_call:
-            batch = batch.in_one_group()
-        device = batch.ids.device
-        if cpu.is_autocasting(device) or keeps_a_graph_per_shape(device):
-            round_up = pad_to_bucket if keeps_a_graph_per_shape(device) else cpu.round_up
-            batch = batch.rounded_up(round_up)
-            output_positions = None if output_positions is None else round_up(output_positions)
-
-        call = compiled_call or call_layer
-        hidden = self.embeddings(batch)
-        for layer, layer_input in zip(self.layers, self.layer_inputs(batch), strict=True):
-            positions = output_positions if layer is self.layers[-1] else None
-            if self.activation_checkpointing and self.training:
-                hidden = checkpoint(call, layer, hidden, batch, layer_input, positions, use_reentrant=False)
-            else:
-                hidden = call(layer, hidden, batch, layer_input, positions)
+        compiled_layers = self.compiled_layers if self.training else None
+        if compiled_layers or keeps_a_graph_per_shape(batch.ids.device):
+            batch = batch.in_buckets()
+            # The last layer runs on all tokens here, since the number of outputs would multiply the shapes.
+            hidden = (compiled_layers or self.run_layers)(self.embeddings(batch), batch, self.layer_inputs(batch), None)
+            hidden = select(hidden, output_positions)
+        else:
+            if cpu.is_autocasting(batch.ids.device):
+                batch = batch.rounded_up()
+                output_positions = None if output_positions is None else cpu.round_up(output_positions)
+            hidden = self.run_layers(self.embeddings(batch), batch, self.layer_inputs(batch), output_positions)
         return self.final_norm(hidden[:num_outputs])
+
+    def run_layers(
+        self, hidden: Tensor, batch: TokenBatch, layer_inputs: list[Any], output_positions: Tensor | None
+    ) -> Tensor:
+        last = len(self.layers) - 1
+        for index, (layer, layer_input) in enumerate(zip(self.layers, layer_inputs, strict=True)):
+            positions = output_positions if index == last else None
+            if self.activation_checkpointing and self.training:
+                hidden = checkpoint(layer, hidden, batch, layer_input, positions, use_reentrant=False)
+            else:
+                hidden = layer(hidden, batch, layer_input, positions)
+        return hidden
 
     def from_the_top(self) -> list[tuple[int, nn.Module]]:
         """Returns the layers and then the embeddings, each after the number of layers above it."""
@@ -97,31 +104,26 @@ class Encoder(nn.Module):
             layer.requires_grad_(False)
 
     @contextmanager
-    def training_options(self, activation_checkpointing: bool, compile: bool) -> Iterator[None]:
-        """Turns these options on for the length of a training run, and leaves an ordinary module behind."""
+    def training_options(self, settings: TrainConfig) -> Iterator[None]:
+        """Turns checkpointing and compiling on for the length of a run, and leaves an ordinary module behind."""
         with ExitStack() as stack:
-            self.activation_checkpointing = activation_checkpointing
-            if compile:
-                # The layers are alike and batches differ in size, so a graph with dynamic shapes serves them all.
-                self.compiled_call = torch.compile(call_layer, dynamic=True)
-                # DDP already overlaps its traffic between layers, so Dynamo need not split a layer's graph for that.
-                stack.enter_context(
-                    torch._dynamo.config.patch(recompile_limit=MOST_COMPILED_GRAPHS, optimize_ddp=False)
-                )
+            self.activation_checkpointing = settings.activation_checkpointing
+            if settings.compile:
+                # One graph with dynamic shapes serves all batches, and a card records a CUDA graph of it for each
+                # bucket. Each replay overwrites the last one's gradients, so those could not be accumulated.
+                options = {"triton.cudagraphs": self.embeddings.words.weight.is_cuda and settings.accumulation == 1}
+                self.compiled_layers = torch.compile(self.run_layers, dynamic=True, options=options)
+                # Dynamo would otherwise split the graph at DDP's buckets, and pass floats in as tensors on the host,
+                # which a CUDA graph cannot take.
+                changes = {"recompile_limit": MOST_COMPILED_GRAPHS, "optimize_ddp": False, "specialize_float": True}
+                stack.enter_context(torch._dynamo.config.patch(changes))
                 # Otherwise two sizes that happen to be equal in the first batch are taken to be always equal.
                 stack.enter_context(shape_config.patch(use_duck_shape=False))  # type: ignore[attr-defined]
             try:
                 yield
             finally:
                 self.activation_checkpointing = False
-                self.compiled_call = None
-
-
-def call_layer(
-    layer: nn.Module, hidden: Tensor, batch: TokenBatch, layer_input: Any, positions: Tensor | None
-) -> Tensor:
-    """Runs one layer. Compiling this function leaves the layers themselves untouched."""
-    return layer(hidden, batch, layer_input, positions)
+                self.compiled_layers = None
 
 
 def encode_windows(encoder: Encoder, windows: Sequence[Window], device: torch.device) -> Tensor:

@@ -12,7 +12,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ner.hardware import to_device
 from ner.ordering.notebook import Notebook
 
 FORMS = 8  # the number of features of a cell's form
@@ -32,9 +31,6 @@ class Clues(NamedTuple):
     among: Tensor  # [markdown, markdown]: the cosine of two cells' words
     markdown_forms: Tensor  # [markdown, FORMS]
     code_forms: Tensor  # [code, FORMS]
-
-    def to(self, device: torch.device) -> "Clues":
-        return Clues(*(to_device(clue, device) for clue in self))
 
 
 def clues_of(notebook: Notebook) -> Clues:

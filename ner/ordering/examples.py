@@ -8,12 +8,20 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ner import cpu
 from ner.config.sections import OrderingConfig
+from ner.encoder.windows import batches_by_length
 from ner.hardware import to_device
+from ner.ordering.batch import collate_notebooks, stack_padded
 from ner.ordering.cells import Cells, encode_cells
 from ner.ordering.model import ordering_loss
 from ner.ordering.notebook import Notebook
 from ner.ordering.orderer import Orderer
+
+# Notebooks of similar size are padded together, up to this many pairs of cells. Memory limits the first, and the
+# arithmetic that padding wastes limits the second.
+GROUP_PAIRS = 2**22
+CPU_GROUP_PAIRS = 2**14
 
 
 class NotebookExample(NamedTuple):
@@ -48,16 +56,20 @@ class OrderingModel(nn.Module):
         self.decoders = orderer.decoders
         self.encoders = nn.ModuleList(pretrained.encoder for pretrained in orderer.encoders if not settings.cached)
 
-    def forward(self, batch: list[NotebookExample]) -> tuple[Tensor, int]:
-        code = self._vectors([example.cells.code for example in batch], encoder_index=0)
-        markdown = self._vectors([example.cells.markdown for example in batch], encoder_index=-1)
-        clues = [example.cells.clues.to(self.device) for example in batch]
-        losses = []
-        for outputs, example in zip(self.decoders(code, markdown, clues), batch, strict=True):
-            gaps = to_device(example.gaps, self.device)
-            ranks = to_device(example.ranks, self.device)
-            losses.append(ordering_loss(outputs, gaps, ranks, self.settings.max_weight, self.settings.sum_weight))
-        return torch.stack(losses).sum(), len(batch)
+    def forward(self, examples: list[NotebookExample]) -> tuple[Tensor, int]:
+        sizes = [(len(example.cells.code) + len(example.cells.markdown)) ** 2 for example in examples]
+        groups = batches_by_length(sizes, CPU_GROUP_PAIRS if cpu.uses_tricks(self.device) else GROUP_PAIRS)
+        losses = [self._loss([examples[index] for index in group]) for group in groups]
+        return torch.stack(losses).sum(), len(examples)
+
+    def _loss(self, group: list[NotebookExample]) -> Tensor:
+        code = self._vectors([example.cells.code for example in group], encoder_index=0)
+        markdown = self._vectors([example.cells.markdown for example in group], encoder_index=-1)
+        batch = collate_notebooks(code, markdown, [example.cells.clues for example in group])
+        gaps = to_device(stack_padded([example.gaps for example in group]), self.device)
+        ranks = to_device(stack_padded([example.ranks for example in group]), self.device)
+        weights = self.settings.max_weight, self.settings.sum_weight
+        return ordering_loss(self.decoders(batch), batch, gaps, ranks, *weights)
 
     def _vectors(self, notebooks: list[Any], encoder_index: int) -> Tensor:
         """Returns [cells, hidden_size] for one kind of cell, with the notebooks end to end."""

@@ -5,14 +5,16 @@ to train it, and what it learns holds for other topics.
 
 Its attribute names are the keys of stored checkpoints and optimiser state, and its stored weights depend on
 WEIGHT_SCALE and on the order and scaling of the features. None of these can change without a new checkpoint format.
-"""
 
-import math
+Every tensor's first axis runs over the notebooks, and the shapes below leave it out.
+"""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ner.encoder.attention import MASK_VALUE
+from ner.ordering.batch import NotebookBatch
 from ner.ordering.clues import FORMS, Clues
 
 WIDTH = 32
@@ -65,29 +67,32 @@ class Matcher(nn.Module):
         self.first = ScaledLinear(WIDTH, 1)
         self.later = ScaledLinear(WIDTH, 1)
 
-    def forward(self, scores: Tensor, code: Tensor, markdown: Tensor, clues: Clues) -> Tensor:
-        """Turn the decoders' scores for one notebook into log-probabilities over its gaps. Both are [markdown, gaps].
+    def forward(self, scores: Tensor, code: Tensor, markdown: Tensor, batch: NotebookBatch) -> Tensor:
+        """Turn the decoders' scores into log-probabilities over the gaps. Both are [markdown, gaps].
 
-        `code`, [code, width], and `markdown`, [markdown, width], are the vectors of its cells.
+        `code`, [code, width], and `markdown`, [markdown, width], are the cells' vectors, with zeros for padding.
         """
-        code = F.normalize(code, dim=1)
-        markdown = F.normalize(markdown, dim=1)
+        code = F.normalize(code, dim=2)
+        markdown = F.normalize(markdown, dim=2)
+        gap_mask = ~batch.is_gap[:, None] * MASK_VALUE
+        num_gaps = batch.is_gap.sum(dim=1, keepdim=True)
 
-        pair_features = _pair_features(code, markdown, clues)
-        gap_features = _gap_features(clues.code_forms)
-        hidden = self.pair(pair_features) + self.cell(clues.markdown_forms)[:, None] + self.gap(gap_features)
+        pair_features = _pair_features(code, markdown, batch.clues)
+        of_cells = self.cell(batch.clues.markdown_forms)[:, :, None]
+        of_gaps = self.gap(_gap_features(batch, num_gaps))[:, None]
+        hidden = self.pair(pair_features) + of_cells + of_gaps
         correction = self.pair_score(pair_features) + self.first(F.gelu(hidden))
-        first_scores = scores + correction.squeeze(-1)
+        first_scores = scores + correction.squeeze(-1) + gap_mask
 
         # A cell that shares nothing with the code still belongs near the markdown that it resembles.
-        affinities = _markdown_affinities(markdown, clues)
-        blurs = _blur_kernels(scores.shape[1], scores.device)
+        affinities = _markdown_affinities(markdown, batch.clues)
+        blurs = _blur_kernels(gap_mask) * num_gaps[..., None, None]  # so a density is 1 if every gap is as likely
         scores = first_scores
         for _ in range(NUM_ROUNDS):
-            features = _neighbour_features(scores.softmax(dim=1), affinities, blurs)
+            features = _neighbour_features(scores.softmax(dim=2) * batch.is_markdown[..., None], affinities, blurs)
             correction = self.neighbours_score(features) + self.later(F.gelu(hidden + self.neighbours(features)))
             scores = first_scores + correction.squeeze(-1)
-        return scores.log_softmax(dim=1)
+        return scores.log_softmax(dim=2)
 
 
 def _around_gaps(values: Tensor) -> Tensor:
@@ -99,27 +104,26 @@ def _around_gaps(values: Tensor) -> Tensor:
 
 def _pair_features(code: Tensor, markdown: Tensor, clues: Clues) -> Tensor:
     """Describe how similar each markdown cell is to the code around each gap: [markdown, gaps, NUM_PAIR_FEATURES]."""
-    cosines = markdown @ code.T
-    similarities = _around_gaps(torch.cat([cosines[..., None], clues.shared], dim=2))
+    cosines = markdown @ code.mT
+    similarities = _around_gaps(torch.cat([cosines[..., None], clues.shared], dim=3))
 
     def relative_to_best(dim: int) -> Tensor:
         best = similarities.amax(dim, keepdim=True).clamp(min=0)
         return similarities / (best + BEST_SIMILARITY_EPS)
 
-    among_cells = relative_to_best(dim=0)
-    among_gaps = relative_to_best(dim=1)
-    return torch.cat([SIMILARITY_SCALE * similarities, among_cells, among_gaps], dim=2)
+    among_cells = relative_to_best(dim=1)
+    among_gaps = relative_to_best(dim=2)
+    return torch.cat([SIMILARITY_SCALE * similarities, among_cells, among_gaps], dim=3)
 
 
-def _gap_features(code_forms: Tensor) -> Tensor:
+def _gap_features(batch: NotebookBatch, num_gaps: Tensor) -> Tensor:
     """Describe the code around each gap, and the gap's position: [gaps, 2 * FORMS + NUM_POSITION_FEATURES]."""
-    num_gaps = len(code_forms) + 1
-    fraction = torch.linspace(0, 1, num_gaps, device=code_forms.device)
+    fraction = batch.gap_fractions()
     is_first = fraction == 0
     is_last = fraction == 1
-    notebook_size = torch.full_like(fraction, math.log(num_gaps) / LOG_GAPS_SCALE)
-    position = torch.stack([fraction, is_first, is_last, notebook_size], dim=1)
-    return torch.cat([_around_gaps(code_forms), position], dim=1)
+    notebook_size = (num_gaps.log() / LOG_GAPS_SCALE).expand_as(fraction)
+    position = torch.stack([fraction, is_first, is_last, notebook_size], dim=2)
+    return torch.cat([_around_gaps(batch.clues.code_forms), position], dim=2)
 
 
 def _markdown_affinities(markdown: Tensor, clues: Clues) -> Tensor:
@@ -127,17 +131,17 @@ def _markdown_affinities(markdown: Tensor, clues: Clues) -> Tensor:
 
     A row adds up to nearly 1, unless its cell resembles no other.
     """
-    cosines = (markdown @ markdown.T).clamp(min=0)
-    is_other_cell = 1 - torch.eye(len(markdown), device=markdown.device)
-    affinities = torch.stack([clues.among, cosines]) ** 2 * is_other_cell
-    return affinities / (affinities.sum(dim=2, keepdim=True) + AFFINITY_EPS)
+    cosines = (markdown @ markdown.mT).clamp(min=0)
+    is_other_cell = 1 - torch.eye(markdown.shape[1], device=markdown.device)
+    affinities = torch.stack([clues.among, cosines], dim=1) ** 2 * is_other_cell
+    return affinities / (affinities.sum(dim=3, keepdim=True) + AFFINITY_EPS)
 
 
-def _blur_kernels(num_gaps: int, device: torch.device) -> Tensor:
+def _blur_kernels(gap_mask: Tensor) -> Tensor:
     """Make the matrices that spread a probability over nearby gaps, one for each width: [blurs, gaps, gaps]."""
-    indices = torch.arange(num_gaps, device=device)
+    indices = torch.arange(gap_mask.shape[2], device=gap_mask.device)
     distances = (indices[:, None] - indices).abs()
-    return torch.stack([(-distances / width).softmax(dim=1) for width in BLUR_WIDTHS])
+    return (torch.stack([-distances / width for width in BLUR_WIDTHS]) + gap_mask[:, None]).softmax(dim=3)
 
 
 def _neighbour_features(probs: Tensor, affinities: Tensor, blurs: Tensor) -> Tensor:
@@ -145,10 +149,10 @@ def _neighbour_features(probs: Tensor, affinities: Tensor, blurs: Tensor) -> Ten
 
     Returns [markdown, gaps, NUM_NEIGHBOUR_FEATURES].
     """
-    num_gaps = probs.shape[1]
-    similar_cells_near = ((affinities @ probs)[:, None] @ blurs).flatten(0, 1)  # [2 * blurs, markdown, gaps]
-    this_cell_near = probs @ blurs[1:]  # [blurs - 1, markdown, gaps]
-    densities = torch.cat([similar_cells_near, this_cell_near]) * num_gaps  # 1 if every gap is as likely
-    other_cells_inside = probs.sum(dim=0) - probs  # their expected number, [markdown, gaps]
-    features = torch.cat([(densities + DENSITY_EPS).log(), other_cells_inside.log1p()[None]])
-    return features.permute(1, 2, 0)
+    probs = probs[:, None]
+    similar_cells_near = ((affinities @ probs)[:, :, None] @ blurs[:, None]).flatten(1, 2)  # [2 * blurs, ...]
+    this_cell_near = probs @ blurs[:, 1:]  # [blurs - 1, markdown, gaps]
+    densities = torch.cat([similar_cells_near, this_cell_near], dim=1)
+    other_cells_inside = probs.sum(dim=2, keepdim=True) - probs  # their expected number
+    features = torch.cat([(densities + DENSITY_EPS).log(), other_cells_inside.log1p()], dim=1)
+    return features.permute(0, 2, 3, 1)

@@ -3,14 +3,12 @@
 N code cells leave N + 1 *gaps* in which a markdown cell can stand. Gap j lies just before code cell j, and the last
 gap lies after all the code. docs/ordering.md describes the model step by step.
 
-The notebooks of a batch are packed end to end with no padding, and a list of `sizes` gives each one's number of rows.
-Those lists are plain Python, so a training step never waits for the device.
+The notebooks of a batch are padded to one size, and masks keep the padding out of every result.
 
 The modules' attribute names are the keys of stored checkpoints and optimiser state. Do not rename them.
 """
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -18,7 +16,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ner.cpu import dropout, is_autocasting
-from ner.ordering.clues import Clues
+from ner.ordering.batch import NotebookBatch
 from ner.ordering.matcher import Matcher
 
 NUM_HEADS = 4
@@ -34,11 +32,11 @@ MIN_PROBABILITY = 0.001  # keeps the logits of a certain prediction finite
 
 
 class Outputs(NamedTuple):
-    """The logits for one notebook. Each row is a markdown cell."""
+    """The logits. Each row is a markdown cell."""
 
-    before: Tensor  # [markdown, gaps]: the cell is in an earlier gap than this one
-    inside: Tensor  # [markdown, gaps]: the cell is in this gap
-    precedes: Tensor  # [markdown, markdown]: the cell comes before this other one
+    before: Tensor  # [notebooks, markdown, gaps]: the cell is in an earlier gap than this one
+    inside: Tensor  # [notebooks, markdown, gaps]: the cell is in this gap
+    precedes: Tensor  # [notebooks, markdown, markdown]: the cell comes before this other one
 
 
 def identity_linear(in_features: int, out_features: int, scale: float = 1.0) -> nn.Linear:
@@ -65,21 +63,15 @@ class Attention(nn.Module):
         self.value = nn.Linear(width, width)
         self.output = identity_linear(width, width, scale=0.0)
 
-    def forward(self, hidden: Tensor, sizes: list[int], source: Tensor, source_sizes: list[int]) -> Tensor:
-        """Let `hidden`, [rows, width], attend to `source`, [source rows, width]. Returns [rows, width]."""
+    def forward(self, hidden: Tensor, source: Tensor, is_source: Tensor) -> Tensor:
+        """Let `hidden`, [notebooks, rows, width], attend to the real rows of `source`."""
         source = self.source_norm(source)
-        keys = _split_heads_and_notebooks(self.key(source), source_sizes)
-        values = _split_heads_and_notebooks(self.value(source), source_sizes)
-        queries = _split_heads_and_notebooks(self.query(self.norm(hidden)), sizes)
-        attended = [F.scaled_dot_product_attention(q, k, v) for q, k, v in zip(queries, keys, values, strict=True)]
-        packed = torch.cat(attended, dim=2).squeeze(0)  # [heads, rows, head width]
-        return self.output(packed.transpose(0, 1).flatten(1))
-
-
-def _split_heads_and_notebooks(packed: Tensor, sizes: list[int]) -> Sequence[Tensor]:
-    """Split [rows, width] into a tensor for each notebook, [1, heads, its rows, head width]."""
-    by_head = packed.unflatten(1, (NUM_HEADS, -1)).transpose(0, 1)
-    return by_head.unsqueeze(0).split(sizes, dim=2)
+        query, key, value = (
+            rows.unflatten(2, (NUM_HEADS, -1)).transpose(1, 2)
+            for rows in (self.query(self.norm(hidden)), self.key(source), self.value(source))
+        )
+        attended = F.scaled_dot_product_attention(query, key, value, is_source[:, None, None])
+        return self.output(attended.transpose(1, 2).flatten(2))
 
 
 class DecoderLayer(nn.Module):
@@ -94,10 +86,10 @@ class DecoderLayer(nn.Module):
         self.up = nn.Linear(width, width)
         self.down = identity_linear(width, width, scale=0.0)
 
-    def forward(self, hidden: Tensor, sizes: list[int], other: Tensor, other_sizes: list[int]) -> Tensor:
-        """Update `hidden`, [rows, width], from itself and from `other`, [other rows, width]."""
-        hidden = hidden + self._dropout(self.own(hidden, sizes, hidden, sizes))
-        hidden = hidden + self._dropout(self.other(hidden, sizes, other, other_sizes))
+    def forward(self, hidden: Tensor, is_real: Tensor, other: Tensor, is_other: Tensor) -> Tensor:
+        """Update `hidden`, [notebooks, rows, width], from itself and from `other`, [notebooks, other rows, width]."""
+        hidden = hidden + self._dropout(self.own(hidden, hidden, is_real))
+        hidden = hidden + self._dropout(self.other(hidden, other, is_other))
         return hidden + self._dropout(self.down(F.gelu(self.up(self.norm(hidden)))))
 
     def _dropout(self, values: Tensor) -> Tensor:
@@ -115,13 +107,12 @@ class CellProjection(nn.Module):
         self.cell = identity_linear(in_features, width)
         self.mean = identity_linear(in_features, width)
 
-    def forward(self, vectors: Tensor, sizes: list[int]) -> list[Tensor]:
-        """Turn packed vectors, [cells, in_features], into a tensor for each notebook, [its cells, width]."""
-        vectors = F.layer_norm(vectors, vectors.shape[1:])
-        means = torch.stack([cells.sum(dim=0) / max(len(cells), 1) for cells in vectors.split(sizes)])
-        topics = self.mean(means)
-        projected = self.cell(vectors).split(sizes)
-        return [cells - topic for cells, topic in zip(projected, topics, strict=True)]
+    def forward(self, vectors: Tensor, is_real: Tensor) -> Tensor:
+        """Map [notebooks, cells, in_features] to [notebooks, cells, width]. The padding is zeros in both."""
+        is_real = is_real[..., None]
+        vectors = F.layer_norm(vectors, vectors.shape[2:]) * is_real
+        means = vectors.sum(dim=1, keepdim=True) / is_real.sum(dim=1, keepdim=True).clamp(min=1)
+        return (self.cell(vectors) - self.mean(means)) * is_real
 
 
 class Decoders(nn.Module):
@@ -158,110 +149,87 @@ class Decoders(nn.Module):
         self.from_markdown.bias[inside] = 0.0
         self.from_gaps.weight[inside] = INITIAL_SIMILARITY_SCALE * identity
 
-    def forward(self, code: Tensor, markdown: Tensor, clues: Sequence[Clues]) -> list[Outputs]:
-        """Compute the tables of each notebook in a batch. Every notebook needs at least one markdown cell.
-
-        `code` is [code cells, code_width] and `markdown` is [markdown cells, markdown_width], both packed. `clues`
-        has an entry for each notebook, which must already be on the same device.
-        """
-        if is_autocasting(code.device):
-            # A CPU builds a bf16 kernel for each new shape, and no two notebooks have the same shapes.
+    def forward(self, batch: NotebookBatch) -> Outputs:
+        """Compute the tables of a batch. Every notebook needs at least one markdown cell."""
+        if is_autocasting(batch.code.device):
+            # A CPU builds a bf16 kernel for each new shape, and no two batches have the same shapes.
             with torch.autocast("cpu", enabled=False):
-                return self.forward(code, markdown, clues)
+                return self.forward(batch)
 
-        code_sizes = [len(notebook.code_forms) for notebook in clues]
-        markdown_sizes = [len(notebook.markdown_forms) for notebook in clues]
-        gap_sizes = [size + 1 for size in code_sizes]
+        code = self.code(dropout(batch.code, self.dropout_p, self.training), batch.is_code)
+        markdown = self.markdown(dropout(batch.markdown, self.dropout_p, self.training), batch.is_markdown)
 
-        code = dropout(code, self.dropout_p, self.training)
-        markdown = dropout(markdown, self.dropout_p, self.training)
-        code_by_notebook = self.code(code, code_sizes)
-        markdown_by_notebook = self.markdown(markdown, markdown_sizes)
-
+        # With zeros at both ends, the convolution turns N code cells into N + 1 gaps.
+        gaps = self.gaps(F.pad(code, (0, 0, 1, 1)).mT).mT + self._position_encodings(batch)
         # Markdown gets no position encoding, so the order in which it is given cannot matter.
-        markdown = torch.cat(markdown_by_notebook)
-        gaps = self._gap_vectors(code_by_notebook) + self._position_encodings(gap_sizes, code.device)
+        cells = markdown
         for gap_layer, markdown_layer in zip(self.gap_layers, self.markdown_layers, strict=True):
-            gaps = gap_layer(gaps, gap_sizes, markdown, markdown_sizes)
-            markdown = markdown_layer(markdown, markdown_sizes, gaps, gap_sizes)
+            gaps = gap_layer(gaps, batch.is_gap, cells, batch.is_markdown)
+            cells = markdown_layer(cells, batch.is_markdown, gaps, batch.is_gap)
 
-        from_markdown = self.from_markdown(self.markdown_norm(markdown)).split(markdown_sizes)
-        from_gaps = self.from_gaps(self.gap_norm(gaps)).split(gap_sizes)
-        outputs = []
-        for index in range(len(clues)):
-            before, inside, precedes = _dot_product_tables(from_markdown[index], from_gaps[index])
-            if self.matcher is not None:
-                log_probs = self.matcher(inside, code_by_notebook[index], markdown_by_notebook[index], clues[index])
-                implied_before, inside = implied(log_probs)
-                before = before + implied_before
-            outputs.append(Outputs(before, inside, precedes))
-        return outputs
+        tables = _dot_product_tables(self.from_markdown(self.markdown_norm(cells)), self.from_gaps(self.gap_norm(gaps)))
+        if self.matcher is None:
+            return tables
+        before, inside = implied(self.matcher(tables.inside, code, markdown, batch))
+        return Outputs(tables.before + before, inside, tables.precedes)
 
-    def _gap_vectors(self, code_by_notebook: list[Tensor]) -> Tensor:
-        """Convolve the code cells on either side of each gap into its vector. Returns [gaps, width], packed."""
-        # One row of zeros before each notebook, and one after the last, pads them all: N cells give N + 1 gaps.
-        separated = torch.cat([F.pad(cells, (0, 0, 1, 0)) for cells in code_by_notebook])
-        padded = F.pad(separated, (0, 0, 0, 1))
-        return self.gaps(padded.T).T
-
-    def _position_encodings(self, gap_sizes: list[int], device: torch.device) -> Tensor:
-        """Encode each gap's index, and how far through its notebook it lies. Returns [gaps, width], packed."""
+    def _position_encodings(self, batch: NotebookBatch) -> Tensor:
+        """Encode each gap's index, and how far through its notebook it lies. Returns [notebooks, gaps, width]."""
+        device = batch.code.device
         exponents = torch.arange(NUM_FREQUENCIES, device=device) / NUM_FREQUENCIES
-        indices = torch.cat([torch.arange(size, device=device) for size in gap_sizes])
-        fractions = torch.cat([torch.linspace(0, 1, size, device=device) for size in gap_sizes])
+        indices = torch.arange(batch.is_gap.shape[1], device=device)
         absolute_angles = indices[:, None] * torch.pow(ABSOLUTE_BASE, -exponents)
-        relative_angles = fractions[:, None] * math.pi / 2 * torch.pow(RELATIVE_BASE, exponents)
+        relative_angles = batch.gap_fractions()[..., None] * math.pi / 2 * torch.pow(RELATIVE_BASE, exponents)
         return self.absolute(_sinusoids(absolute_angles)) + self.relative(_sinusoids(relative_angles))
 
 
 def _sinusoids(angles: Tensor) -> Tensor:
-    return torch.cat([angles.sin(), angles.cos()], dim=1)
+    return torch.cat([angles.sin(), angles.cos()], dim=-1)
 
 
 def _dot_product_tables(from_markdown: Tensor, from_gaps: Tensor) -> Outputs:
-    """Turn one notebook's projections, [markdown, 4 * width] and [gaps, 2 * width], into its logits, in fp32."""
-    before_queries, inside_queries, precedes_queries, precedes_keys = from_markdown.chunk(4, dim=1)
-    before_keys, inside_keys = from_gaps.chunk(2, dim=1)
-    scale = before_keys.shape[1] ** -0.5
+    """Turn the projections of the markdown cells and of the gaps, 4 and 2 times the width, into logits in fp32."""
+    before_queries, inside_queries, precedes_queries, precedes_keys = from_markdown.chunk(4, dim=2)
+    before_keys, inside_keys = from_gaps.chunk(2, dim=2)
+    scale = before_keys.shape[2] ** -0.5
     return Outputs(
-        before=(before_queries @ before_keys.T).float() * scale,
-        inside=(inside_queries @ inside_keys.T).float() * scale,
-        precedes=(precedes_queries @ precedes_keys.T).float() * scale,
+        before=(before_queries @ before_keys.mT).float() * scale,
+        inside=(inside_queries @ inside_keys.mT).float() * scale,
+        precedes=(precedes_queries @ precedes_keys.mT).float() * scale,
     )
 
 
 def implied(log_chances: Tensor) -> tuple[Tensor, Tensor]:
     """Turn each cell's log-probabilities over the gaps into the logits of `before` and `inside`.
 
-    All three are [markdown, gaps].
+    All three are [..., gaps].
     """
     probs = log_chances.exp()
-    in_earlier_gap = probs.cumsum(dim=1) - probs
+    in_earlier_gap = probs.cumsum(dim=-1) - probs
     before = (in_earlier_gap * (1 - 2 * MIN_PROBABILITY) + MIN_PROBABILITY).logit()
     inside = log_chances - torch.log1p(-(1 - MIN_PROBABILITY) * probs)
     return before, inside
 
 
-def ordering_loss(outputs: Outputs, gaps: Tensor, ranks: Tensor, max_weight: float, sum_weight: float) -> Tensor:
-    """Compute one notebook's loss from each markdown cell's true gap and its rank among all cells, both [markdown].
+def ordering_loss(
+    outputs: Outputs, batch: NotebookBatch, gaps: Tensor, ranks: Tensor, max_weight: float, sum_weight: float
+) -> Tensor:
+    """Sum the notebooks' losses, given each markdown cell's true gap and its rank, both [notebooks, markdown].
 
     Each table adds the mean of its binary cross-entropies, `max_weight` times their largest, and `sum_weight` times
     their sum. The sum makes a long notebook count for more, as it does in the pooled tau.
     """
 
-    def cross_entropies(logits: Tensor, targets: Tensor) -> Tensor:
-        return F.binary_cross_entropy_with_logits(logits, targets.float(), reduction="none")
+    def loss_of(logits: Tensor, targets: Tensor, is_real: Tensor) -> Tensor:
+        losses = F.binary_cross_entropy_with_logits(logits, targets.float(), reduction="none") * is_real
+        counts = is_real.sum(dim=(1, 2)).clamp(min=1)
+        return losses.sum(dim=(1, 2)) * (1 / counts + sum_weight) + max_weight * losses.amax(dim=(1, 2))
 
-    def reduce(losses: Tensor, count: int) -> Tensor:
-        return losses.sum() * (1 / count + sum_weight) + max_weight * losses.max()
+    gap_indices = torch.arange(batch.is_gap.shape[1], device=gaps.device)
+    is_place = batch.is_markdown[..., None] & batch.is_gap[:, None]
+    before = loss_of(outputs.before, gaps[..., None] < gap_indices, is_place)
+    inside = loss_of(outputs.inside, gaps[..., None] == gap_indices, is_place)
 
-    gap_indices = torch.arange(outputs.before.shape[1], device=gaps.device)
-    before = cross_entropies(outputs.before, gaps[:, None] < gap_indices)
-    inside = cross_entropies(outputs.inside, gaps[:, None] == gap_indices)
-
-    is_other_cell = ranks[:, None] != ranks
-    precedes = cross_entropies(outputs.precedes, ranks[:, None] < ranks) * is_other_cell
-    cell_pairs = max(len(ranks) * (len(ranks) - 1), 1)
-
-    terms = [reduce(before, before.numel()), reduce(inside, inside.numel()), reduce(precedes, cell_pairs)]
-    return torch.stack(terms).sum()
+    is_pair = batch.is_markdown[..., None] & batch.is_markdown[:, None] & (ranks[..., None] != ranks[:, None])
+    precedes = loss_of(outputs.precedes, ranks[..., None] < ranks[:, None], is_pair)
+    return (before + inside + precedes).sum()

@@ -10,6 +10,7 @@ from torch import Tensor
 from ner.encoder.pretrained import Pretrained
 from ner.hardware import Hardware, to_device
 from ner.messages import UserError
+from ner.ordering.batch import collate_notebooks
 from ner.ordering.cells import Cells, TokenIds, encode_cells, tokenize_notebook
 from ner.ordering.decoding import Tables, decode
 from ner.ordering.model import Decoders
@@ -59,10 +60,9 @@ class Orderer:
             return [np.zeros((0, num_gaps)), np.zeros((0, num_gaps)), np.zeros((0, 0))]
         self.decoders.eval()
         device = self.hardware.device
-        clues = cells.clues.to(device)
+        batch = collate_notebooks(to_device(cells.code, device), to_device(cells.markdown, device), [cells.clues])
         with self.hardware.inference():
-            (outputs,) = self.decoders(to_device(cells.code, device), to_device(cells.markdown, device), [clues])
-        tables = [table.sigmoid().cpu().numpy() for table in outputs]
+            tables = [table[0].sigmoid().cpu().numpy() for table in self.decoders(batch)]
         if any(np.isnan(table).any() for table in tables):
             raise UserError("the model's output is non-finite: its weights are damaged, or train.lr was too high")
         return tables

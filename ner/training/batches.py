@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ner.messages import counted, warn
 from ner.training.distributed import World
 
 Augment = Callable[[Any, np.random.Generator], list[Any]]  # from an example to those that are trained on in its place
@@ -49,6 +50,17 @@ class Batches:
                 memory_epoch, place = divmod(draw, len(self.memory))
                 examples.append(self.memory[_permutation(len(self.memory), self.seed + 1, memory_epoch)[place]])
         return examples
+
+    def warn_of_fillers(self, world: World, accumulation: int) -> None:
+        """Says so if a whole batch has too few examples to give one to every forward pass."""
+        passes = world.size * accumulation
+        size = min(self.batch_size, len(self.examples)) + (self.replayed if self.memory else 0)
+        if size < passes:
+            processes = f"{counted(world.size, 'process', 'processes')} with train.accumulation={accumulation}"
+            warn(
+                f"a step has {passes} forward passes ({processes}), but only {counted(size, 'example')}, so the others "
+                f"run on fillers that teach nothing; use fewer passes, or a train.batch_size of {passes} or more"
+            )
 
     def micro_batches(self, examples: list[Any], world: World, accumulation: int) -> list[MicroBatch]:
         """Collates this rank's slices of a step's examples."""

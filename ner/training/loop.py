@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -56,16 +56,24 @@ def fit(
     scaler = torch.amp.GradScaler(hardware.device.type, INITIAL_LOSS_SCALE, enabled=hardware.precision == "fp16")
     state = StateFile(state_path, model, optimizer, scaler)
     progress = state.load()
+    batches.warn_of_fillers(world, settings.accumulation)
 
-    with speed_tricks(model, optimizer, settings), deferred_signals() as signals, log.recording(progress):
+    with (
+        speed_tricks(model, optimizer, settings),
+        deferred_signals() as signals,
+        closing(state.writer),
+        log.recording(progress),
+    ):
         parallel: Any = DistributedDataParallel(model, gradient_as_bucket_view=True) if world.size > 1 else model
+        model.train()
         while True:
             if validate and is_evaluation_due(progress, settings):
                 validation = validate()
                 is_best = progress.add_evaluation(validation.score, validation.report)
                 if is_best:
-                    world.on_rank_zero(save_best)
+                    world.on_rank_zero(state.writer.run, save_best)
                 log.add_evaluation(validation.figures, is_best)
+                model.train()
             if progress.step >= settings.steps or progress.evaluations_since_best == settings.patience:
                 break
 
@@ -74,8 +82,7 @@ def fit(
                 group["lr"] = group["peak_lr"] * lr_factor(progress.step, settings)
 
             # Forward and backward, on the summed loss.
-            model.train()
-            torch.manual_seed(derived_seed(batches.seed, progress.step, world.rank))
+            hardware.seed(derived_seed(batches.seed, progress.step, world.rank))
             examples = batches.at(progress.step)
             loss_sum = torch.zeros((), device=hardware.device)
             count = 0.0  # a weighted loss sums over a count that need not be whole
@@ -90,15 +97,17 @@ def fit(
             scaler.unscale_(optimizer)
 
             # DDP has averaged the ranks' gradients. Dividing by this gives those of the mean loss of the whole batch.
-            # The same exchange tells all ranks whether any of them was asked to stop.
-            count, stop_requests = world.sum(torch.tensor([count, len(signals)], dtype=torch.float64)).tolist()
+            # The same exchange tells all ranks whether any of them was asked to stop, and whether it is time to save.
+            is_save_due = world.is_rank_zero and state.is_due(progress.step + 1, settings.save_every)
+            shared = torch.tensor([count, len(signals), is_save_due], dtype=torch.float64)
+            count, stop_requests, save_requests = world.sum(shared).tolist()
             divisor = (count or 1) / world.size
             if penalty:  # it adds its own gradient
                 loss_sum += penalty(divisor) * divisor
 
             # Divide and clip, in one pass over the gradients, and update. In fp16 an overflow skips the update.
             gradients = cpu.gradient_values(parameters)
-            grad_norm = nn.utils.get_total_norm(gradients) / divisor
+            grad_norm = torch.stack(torch._foreach_norm(gradients)).norm() / divisor
             clip_factor = (settings.clip / grad_norm).clamp(max=1.0) if settings.clip else 1.0
             torch._foreach_mul_(gradients, clip_factor / divisor)
             scaler.step(optimizer)
@@ -109,7 +118,7 @@ def fit(
             tokens = sum(map(batches.count_tokens, examples))
             log.add_step(loss_sum, count, grad_norm, optimizer.param_groups[0]["lr"], tokens)
             # Saving before an evaluation means that a kill during it loses no step, and best/ is never ahead of last/.
-            if stop_requests or is_evaluation_due(progress, settings) or progress.step % settings.save_every == 0:
+            if stop_requests or save_requests or is_evaluation_due(progress, settings):
                 log.flush()
                 world.on_rank_zero(state.save, progress)
                 hardware.release_graphs()
@@ -117,6 +126,7 @@ def fit(
                 log.flush()
             if stop_requests:
                 break
+        world.on_rank_zero(state.writer.wait)
 
     if signal_number := max(world.gather(max(signals, default=0))):
         raise Stopped(f"stopped at step {progress.step} and saved; continue with --resume", signal_number)
@@ -164,7 +174,7 @@ def speed_tricks(model: nn.Module, optimizer: torch.optim.Optimizer, settings: T
     encoders = encoders_in(model)
     with without_cudnn_attention(), ExitStack() as stack:
         for encoder in encoders:
-            stack.enter_context(encoder.training_options(settings.activation_checkpointing, settings.compile))
+            stack.enter_context(encoder.training_options(settings))
         stack.enter_context(cpu.sparse_gradients([encoder.embeddings.words for encoder in encoders], optimizer))
         yield
 

@@ -2,6 +2,7 @@
 
 import json
 import math
+import time
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -12,10 +13,12 @@ from torch import Tensor, nn
 
 from ner import migrations
 from ner.messages import UserError, note
-from ner.storage import check_format
-from ner.tensorfile import TensorFile, checksum, write_tensors
+from ner.storage import Writer, check_format
+from ner.tensorfile import TensorFile, address_of, checksum, write_tensors
 
 FORMAT = 3
+SECONDS_BETWEEN_SAVES = 180
+STEPS_BETWEEN_LOOKS = 10  # at the clock. A save adds a line to the log, and by default one is then due anyway.
 
 
 @dataclass
@@ -65,14 +68,23 @@ class StateFile:
         self.optimized = [names[weight] for group in optimizer.param_groups for weight in group["params"]]
         self.of_model = {f"buffer/{name}": value for name, value in model.named_buffers() if name in model.state_dict()}
         self.of_model |= {f"weight/{name}": weight for weight, name in names.items() if weight.requires_grad}
+        frozen = [weight for weight in model.parameters() if not weight.requires_grad]
         self.frozen_checksum = 0
-        for weight in model.parameters():
-            if not weight.requires_grad:
-                self.frozen_checksum = checksum(weight, self.frozen_checksum)
+        for weight in frozen:
+            self.frozen_checksum = checksum(weight, self.frozen_checksum)
+        self.writer = Writer(unchanging=set(map(address_of, frozen)) - set(map(address_of, self.of_model.values())))
+        self.saved_at = time.monotonic()
+
+    def is_due(self, step: int, save_every: int | None) -> bool:
+        if save_every:
+            return step % save_every == 0
+        return step % STEPS_BETWEEN_LOOKS == 0 and time.monotonic() - self.saved_at > SECONDS_BETWEEN_SAVES
 
     def save(self, progress: Progress) -> None:
+        """Copies the state, and starts to write it. It first waits for the last save, so that copies never pile up."""
         if self.path is None:
             return
+        self.writer.wait()
         tensors = dict(self.of_model)
         optimizer = self.optimizer.state_dict()
         optimizer["state"] = {self.optimized[index]: state for index, state in optimizer["state"].items()}
@@ -83,7 +95,8 @@ class StateFile:
             "optimizer": _split_off_tensors(optimizer, "optimizer", tensors),
             "scaler": self.scaler.state_dict(),
         }
-        write_tensors(self.path, tensors, {"ner": json.dumps(header)})
+        self.writer.run(write_tensors, self.path, tensors, {"ner": json.dumps(header)})
+        self.saved_at = time.monotonic()
 
     @torch.no_grad()
     def load(self) -> Progress:

@@ -5,6 +5,7 @@ import itertools
 import json
 import random
 import shutil
+from functools import partial
 
 import nbformat
 import numpy as np
@@ -18,6 +19,7 @@ from ner import cpu
 from ner.data.source import Source
 from ner.messages import UserError
 from ner.ordering import cells as cell_encoding
+from ner.ordering.batch import NotebookBatch, collate_notebooks
 from ner.ordering.clues import FORMS, Clues, clues_of
 from ner.ordering.decoding import decode
 from ner.ordering.ensemble import Ensemble
@@ -118,16 +120,15 @@ def test_notebooks_in_a_batch_do_not_see_each_other_and_markdown_has_no_position
         Clues(torch.rand(m, c, 2), torch.rand(m, m), torch.rand(m, FORMS), torch.rand(c, FORMS))
         for m, c in ((2, 3), (1, 0), (3, 2))
     ]
-    together = decoders(code, markdown, clues)
-    assert [tuple(each.before.shape) for each in together] == [(2, 4), (1, 1), (3, 3)]
-    assert all(table.isfinite().all() for each in together for table in each)
-    shared, among, forms, code_forms = clues[2]
-    turned = Clues(shared.flip(0), among.flip(0, 1), forms.flip(0), code_forms)
-    (alone,) = decoders(code[3:], markdown[3:].flip(0), [turned])
-    for ours, theirs in zip(
-        together[2], (alone.before.flip(0), alone.inside.flip(0), alone.precedes.flip(0, 1)), strict=True
-    ):
-        assert torch.allclose(ours, theirs, atol=1e-4)
+    together = decoders(collate_notebooks(code, markdown, clues))
+    assert all(table.isfinite().all() for table in together)
+    parts = zip(code.split([3, 0, 2]), markdown.split([2, 1, 3]), clues, strict=True)
+    for index, (own_code, own_markdown, (shared, among, forms, code_forms)) in enumerate(parts):
+        turned = Clues(shared.flip(0), among.flip(0, 1), forms.flip(0), code_forms)
+        alone = decoders(collate_notebooks(own_code, own_markdown.flip(0), [turned]))
+        expected = alone.before[0].flip(0), alone.inside[0].flip(0), alone.precedes[0].flip(0, 1)
+        for padded, table in zip(together, expected, strict=True):
+            assert torch.allclose(padded[index, : len(table), : table.shape[1]], table, atol=1e-4)
 
 
 def test_clues_weigh_words_by_their_rarity_and_favour_early_uses():
@@ -160,11 +161,17 @@ def test_a_run_that_cannot_take_earlier_decoders_says_what_they_need(run, folder
 
 
 def test_the_loss_is_the_mean_plus_shares_of_the_largest_and_the_sum():
-    gaps, ranks, sure = torch.tensor([1, 0]), torch.tensor([2, 0]), lambda *rows: 60.0 * torch.tensor(rows) - 30
+    def sure(*rows):
+        """Returns the logits of one notebook, with a row and a column of padding that is surely wrong."""
+        return torch.nn.functional.pad(60.0 * torch.tensor([rows]) - 30, (0, 1, 0, 1), value=9)
+
+    is_real = torch.tensor([[True, True, False]])
+    batch = NotebookBatch(None, None, None, None, is_markdown=is_real, is_gap=is_real)
+    loss = partial(ordering_loss, gaps=torch.tensor([[1, 0, 0]]), ranks=torch.tensor([[2, 0, 0]]), batch=batch)
     outputs = Outputs(sure([0, 0], [0, 1]), sure([0, 1], [1, 0]), sure([1, 0], [1, 1]))
-    assert ordering_loss(outputs, gaps, ranks, 0.02, 0.1) < 1e-6
+    assert loss(outputs, max_weight=0.02, sum_weight=0.1) < 1e-6
     wrong = outputs._replace(before=sure([0, 1], [0, 1]))
-    assert ordering_loss(wrong, gaps, ranks, 0.02, 0.1).item() == pytest.approx(30 * (1 / 4 + 0.02 + 0.1))
+    assert loss(wrong, max_weight=0.02, sum_weight=0.1).item() == pytest.approx(30 * (1 / 4 + 0.02 + 0.1))
 
 
 def test_large_notebooks_come_more_often_and_folds_keep_groups_whole():

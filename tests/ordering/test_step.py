@@ -6,6 +6,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from ner.ordering.batch import collate_notebooks
 from ner.ordering.clues import FORMS, Clues
 from ner.ordering.kendall import inversions, score_orders
 from ner.ordering.model import Decoders, ordering_loss
@@ -34,18 +35,14 @@ def test_a_step_neither_reads_from_the_device_nor_copies_to_it():
         decoders = Decoders(8, 8, 1, 0.1, True)
         code = torch.zeros(5, 8)
         markdown = torch.zeros(6, 8)
-        clues = [
-            Clues(torch.zeros(m, c, 2), torch.zeros(m, m), torch.zeros(m, FORMS), torch.zeros(c, FORMS))
-            for m, c in sizes
-        ]
-        targets = [torch.arange(m) for m, _ in sizes]
+        targets = torch.arange(3).expand(3, 3)
+    clues = [
+        Clues(torch.zeros(m, c, 2), torch.zeros(m, m), torch.zeros(m, FORMS), torch.zeros(c, FORMS)) for m, c in sizes
+    ]
+    batch = collate_notebooks(code, markdown, clues)
 
     with HostTensorRecorder() as recorder:
-        outputs = decoders(code, markdown, clues)
-        losses = [
-            ordering_loss(tables, ranks, ranks, 0.02, 0.1) for tables, ranks in zip(outputs, targets, strict=True)
-        ]
-        torch.stack(losses).sum().backward()
+        ordering_loss(decoders(batch), batch, targets, targets, 0.02, 0.1).backward()
     assert recorder.operations == []
     assert all(weight.grad is not None for weight in decoders.parameters())
 

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import math
 import re
 
 import pytest
@@ -10,6 +11,7 @@ from helpers import LABELS, TINY_TRAINING, losses, started, torchrun, words_of
 from safetensors.torch import load_file
 
 import ner
+from ner.tagging.decoding.scheme import labels_for
 from ner.tagging.examples import Gold
 from ner.text.document import Span
 from ner.text.tags import tags_to_spans
@@ -45,7 +47,26 @@ def test_the_partition_function_equals_brute_force(head):
     lengths = [2, 4, 1, 4, 3]
     emissions = torch.randn(sum(lengths), len(LABELS))
     expected = [log_sum(scores_of_all_paths(head, part).values()) for part in emissions.split(lengths)]
-    torch.testing.assert_close(head.log_partition(emissions, lengths), torch.stack(expected))
+    torch.testing.assert_close(head.log_partition(emissions[:, None], lengths)[0], sum(expected))
+
+
+def test_extreme_emissions_give_a_finite_loss_whose_gradient_leads_to_the_gold(head):
+    emissions = torch.full((400, len(LABELS)), -2000.0)
+    emissions[::2, LABELS.index("I-LOC")] = emissions[1::2, LABELS.index("I-PER")] = 0  # no valid sequence is likely
+    loss, _ = head.loss(emissions.requires_grad_(), [Gold(400, [], None)])
+    loss.backward()
+    assert 0 < loss < math.inf
+    assert all(each.grad.isfinite().all() for each in (emissions, head.transitions))
+    assert (emissions.grad[:, 0] < 0).all()
+
+
+def test_the_loss_keeps_no_pair_of_tags_for_each_word(checkpoint):
+    labels = labels_for(f"T{number}" for number in range(100))
+    head = started(checkpoint(), labels, head="crf").model.head
+    kept = []
+    with torch.autograd.graph.saved_tensors_hooks(lambda tensor: kept.append(tensor.numel()), lambda _: None):
+        head.loss(torch.zeros(200, len(labels), requires_grad=True), [Gold(50, [], None)] * 4)
+    assert sum(kept) < 200 * len(labels) ** 2 / 5
 
 
 def test_the_loss_and_its_gradient_equal_brute_force_also_with_partial_labels(head):

@@ -16,11 +16,11 @@ import yaml
 from helpers import LABELS, TINY_TRAINING, TOKENIZER_OF, at_step, json_lines, losses, started
 from safetensors import safe_open
 from safetensors.torch import load_file
-from torch._dynamo.testing import CompileCounter
 
 import ner
 from ner import hardware
-from ner.encoder import collate, model
+from ner.config.sections import TrainConfig
+from ner.encoder import model
 from ner.encoder.attention import attention_masks
 from ner.encoder.collate import bucket, collate_tokens
 from ner.encoder.model import Encoder
@@ -197,32 +197,46 @@ def test_the_few_shapes_of_mps_give_the_same_loss_and_gradients(checkpoint, monk
 
     expected = loss_and_gradients()
     assert count_shapes() > 9
-    for module in (collate, model):
-        monkeypatch.setattr(module, "keeps_a_graph_per_shape", lambda device: True)
+    monkeypatch.setattr(model, "keeps_a_graph_per_shape", lambda device: True)
     torch.testing.assert_close(loss_and_gradients(), expected, atol=1e-4, rtol=1e-4)
     assert count_shapes() <= 3
-    assert collate_tokens([[5] * 13] * 5, CPU).group_masks[0].shape == (6, 16)
+    assert collate_tokens([[5] * 70] * 5, CPU).in_buckets().group_masks[0].shape == (6, 96)
 
 
 @pytest.mark.parametrize(
     "family", [pytest.param(name, marks=[] if name == "modernbert" else pytest.mark.slow) for name in FAMILIES]
 )
-def test_compiling_needs_few_graphs_and_changes_nothing(config, tmp_path, monkeypatch, family):
-    counter = CompileCounter()
-    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=counter, fullgraph=True))
+def test_compiling_needs_one_graph_in_few_shapes_and_changes_nothing(config, tmp_path, monkeypatch, family):
+    graphs, shapes = [], set()
+
+    def backend(graph, example_inputs, options):
+        def run(*inputs):
+            shapes.add(tuple(each.shape for each in inputs if isinstance(each, torch.Tensor)))
+            return graph(*inputs)
+
+        # A CUDA graph cannot hold a read from the device, and a CPU has none to record.
+        assert not {"item", "tolist", "nonzero", "cpu"} & {node.target for node in graph.graph.nodes}
+        assert options == {"triton.cudagraphs": False}
+        graphs.append(graph)
+        return run
+
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend, fullgraph=True))
     torch._dynamo.reset()
-    # 25 sentences in batches of 8 end each epoch with a batch of one, for which Dynamo makes graphs of its own.
+    # 25 sentences in batches of 8 end each epoch with a batch of one.
     for compiled in (False, True):
         ner.train(config(family, compile=compiled), tmp_path / str(compiled))
-    assert 0 < counter.frame_count <= 8
+    assert len(graphs) == 1
+    assert len(shapes) <= 4
     assert losses(tmp_path / "True") == pytest.approx(losses(tmp_path / "False"), rel=1e-3)
 
 
-def test_one_group_gives_the_same_hidden_states(checkpoint):
-    encoder = started(checkpoint(), LABELS).model.encoder.eval()
-    batch = collate_tokens([list(range(5, 5 + length)) for length in (3, 60, 17, 2, 17, 5, 4)], CPU)
-    assert len(batch.group_masks) > len(batch.in_one_group().group_masks) == 1
-    torch.testing.assert_close(encoder(batch.in_one_group()), encoder(batch))
+@pytest.mark.parametrize("accumulation", [1, 2])
+def test_cuda_graphs_are_not_used_where_gradients_accumulate(checkpoint, monkeypatch, accumulation):
+    encoder = started(checkpoint(), LABELS).model.encoder
+    monkeypatch.setattr(torch.nn.Parameter, "is_cuda", True, raising=False)
+    monkeypatch.setattr(torch, "compile", lambda function, **settings: settings)
+    with encoder.training_options(TrainConfig(compile=True, accumulation=accumulation)):
+        assert encoder.compiled_layers["options"] == {"triton.cudagraphs": accumulation == 1}
 
 
 def overflow_in(monkeypatch, passes):

@@ -142,7 +142,13 @@ def test_compiling_does_not_change_the_result(config_file, tmp_path):
 
 @pytest.mark.cuda
 @pytest.mark.parametrize(
-    "change", [{"precision": "fp32"}, {"precision": "bf16"}, {"precision": "bf16", "compile": True}]
+    "change",
+    [
+        {"precision": "fp32"},
+        {"precision": "bf16"},
+        {"precision": "bf16", "compile": True},
+        {"precision": "bf16", "compile": True, "accumulation": 2},
+    ],
 )
 def test_cuda_follows_the_cpu(config_file, tmp_path, change):
     ner.train(config_file(encoder={"dropout": 0.0}), tmp_path / "cpu")
@@ -165,6 +171,20 @@ def test_a_cuda_step_never_waits_for_the_device(config_file, tmp_path, monkeypat
         assert ner.train(config_file(train=train), tmp_path / "run")["steps"] == 8
     finally:
         torch.cuda.set_sync_debug_mode("default")
+
+
+@pytest.mark.cuda
+def test_a_compiled_run_replays_cuda_graphs(config_file, tmp_path, monkeypatch):
+    replay, replays = torch.cuda.CUDAGraph.replay, []
+    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replays.append(replay(graph)))
+    ner.train(config_file(train={"device": "cuda", "compile": True, "steps": 30, "eval_every": 30}), tmp_path)
+    assert len(replays) > 30  # one for each forward and each backward pass, once their shapes have been recorded
+
+
+def test_a_batch_that_leaves_passes_without_examples_is_warned_of(config_file, cli, tmp_path):
+    flags = ["--config", config_file(train={"steps": 1, "batch_size": 2}), "--out", tmp_path, "--overwrite", "--set"]
+    assert "run on fillers" in cli("train", *flags, "train.accumulation=3").err
+    assert "fillers" not in cli("train", *flags, "train.accumulation=2").err
 
 
 def test_layer_decay_lowers_each_layers_rate_from_the_top_down(checkpoint):

@@ -1,11 +1,12 @@
 """Elastic weight consolidation (Kirkpatrick et al. 2017): a penalty for moving the weights that mattered before."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from ner.encoder.attention import select
 from ner.training.distributed import World
 
 Fisher = dict[str, Tensor]  # the diagonal of the Fisher information, by the name of the weight and in its shape
@@ -41,45 +42,44 @@ def _grown_to(values: Tensor, weight: Tensor) -> Tensor:
     return grown
 
 
-class PenaltyTerm(NamedTuple):
-    weight: Tensor
-    rows: Tensor | None  # of an embedding table, the rows that matter; the next two then hold only those
-    stiffness: Tensor  # lambda times the Fisher
-    anchor: Tensor
-
-
 class Penalty:
     """Computes lambda / 2 * sum(F * (weight - anchor) ** 2), where the anchor is the model as it is now.
 
-    The gradient is written out, since autograd would make several more passes over every weight in each step.
+    The gradient is written out, and each operation serves all the weights at once.
     """
 
     def __init__(self, model: nn.Module, fisher: Fisher, strength: float) -> None:
         tables = {module.weight for module in model.modules() if isinstance(module, nn.Embedding)}
-        self.terms = []
+        self.weights: list[Tensor] = []
+        self.rows: list[Tensor | None] = []  # of an embedding table, those that matter. Most words never came up.
+        self.roots: list[Tensor] = []  # the square root of lambda times the Fisher
         for name, weight in model.named_parameters():
             if weight.requires_grad and name in fisher:
-                stiffness = strength * _grown_to(fisher[name], weight).to(weight.device)
-                if weight in tables:  # most words never came up, so their rows can be passed over
-                    rows = stiffness.any(dim=1).nonzero()[:, 0]
-                    self.terms.append(PenaltyTerm(weight, rows, stiffness[rows], weight.detach()[rows]))
-                else:
-                    self.terms.append(PenaltyTerm(weight, None, stiffness, weight.detach().clone()))
+                root = (strength * _grown_to(fisher[name], weight).to(weight.device)).sqrt()
+                rows = root.any(dim=1).nonzero()[:, 0] if weight in tables else None
+                self.weights.append(weight)
+                self.rows.append(rows)
+                self.roots.append(select(root, rows))
+        self.anchors = [values.detach().clone() for values in map(select, self.weights, self.rows)]
 
     @torch.no_grad()
     def __call__(self, scale: float) -> Tensor:
         """Returns the penalty, and adds `scale` times its gradient to the weights' own."""
-        parts = []
-        for weight, rows, stiffness, anchor in self.terms:
-            moved = (weight if rows is None else weight[rows]) - anchor
-            gradient = stiffness * moved
-            parts.append(gradient.flatten().dot(moved.flatten()) / 2)
+        pulls = torch._foreach_sub(list(map(select, self.weights, self.rows)), self.anchors)
+        torch._foreach_mul_(pulls, self.roots)
+        penalty = torch.stack(torch._foreach_norm(pulls)).square().sum() / 2
+        torch._foreach_mul_(pulls, self.roots)
+
+        whole_gradients, whole_pulls = [], []
+        for weight, rows, pull in zip(self.weights, self.rows, pulls, strict=True):
             assert weight.grad is not None
             if rows is None:
-                weight.grad.add_(gradient, alpha=scale)
+                whole_gradients.append(weight.grad)
+                whole_pulls.append(pull)
             elif weight.grad.is_sparse:
-                sparse = torch.sparse_coo_tensor(rows[None], gradient * scale, weight.shape, check_invariants=False)
+                sparse = torch.sparse_coo_tensor(rows[None], pull * scale, weight.shape, check_invariants=False)
                 weight.grad = weight.grad + sparse
             else:
-                weight.grad.index_add_(0, rows, gradient, alpha=scale)
-        return torch.stack(parts).sum()
+                weight.grad.index_add_(0, rows, pull, alpha=scale)
+        torch._foreach_add_(whole_gradients, whole_pulls, alpha=scale)
+        return penalty

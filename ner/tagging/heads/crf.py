@@ -9,13 +9,14 @@ from torch import Tensor, nn
 from ner.config.sections import TaggingConfig
 from ner.cpu import dropout
 from ner.encoder.architecture import ModelConfig
-from ner.hardware import to_device
-from ner.tagging.decoding.scheme import TagScheme
+from ner.hardware import to_device, without_autocast
+from ner.tagging.decoding.scheme import TagScheme, rows_by_position
 from ner.tagging.decoding.tags import CrfDecoder
 from ner.tagging.examples import Gold
 from ner.tagging.heads.head import Head
 
 FORBIDDEN = -1e4  # the score of what cannot be. It is finite, so that no gradient is NaN.
+LOWEST_SCORE = -30.0  # below a position's best. The product of two such exponentials still fits a float32.
 
 
 class CrfHead(Head):
@@ -55,30 +56,32 @@ class CrfHead(Head):
         """Returns the negative log-probability of all the sequences that agree with the gold."""
         allowed = to_device(self.scheme.allowed_tags(batch), scores.device)
         both = torch.stack([scores, scores.masked_fill(~allowed, FORBIDDEN)], dim=1)
-        of_all, of_gold = self.log_partition(both, [gold.length for gold in batch]).unbind(dim=1)
-        return (of_all - of_gold).sum(), len(scores)
+        with without_autocast(scores.device):
+            of_all, of_gold = self.log_partition(both, [gold.length for gold in batch])
+        return of_all - of_gold, len(scores)
 
     def log_partition(self, emissions: Tensor, lengths: Sequence[int]) -> Tensor:
-        """Returns the log of the summed exponentiated scores of all sequences, by the forward algorithm.
+        """Returns the log of the summed weights of all sequences, added over the sentences.
 
-        [positions, ..., labels] -> [sentences, ...]. With the sentences sorted longest first, those that reach a given
-        position are always the first few, so no padding is needed.
+        [positions, versions, labels] -> [versions]. Its gradient is that of one position's marginal, with the rest of
+        the lattice held fixed, summed over the positions. So autograd need not go through the recursion.
         """
         start, transitions, end = self.constrained_scores()
-        order = np.argsort(lengths, kind="stable")[::-1]
-        first_rows = (np.cumsum(lengths) - lengths)[order]
-        still_going = len(lengths) - np.cumsum(np.bincount(lengths))[:-1]  # how many sentences reach each position
-        rows = np.concatenate([first_rows[:count] + position for position, count in enumerate(still_going)])
-        first, *later = emissions.index_select(0, to_device(rows, emissions.device)).split(still_going.tolist())
+        position = np.concatenate([np.arange(length) for length in lengths])
+        remaining = np.repeat(lengths, lengths) - 1 - position
+        is_first, is_last = to_device(np.stack([position == 0, remaining == 0])[..., None, None], emissions.device)
+        scores = emissions + is_first * start + is_last * end
+        highest = scores.detach().amax(dim=-1, keepdim=True)
+        weights = (scores - highest).clamp(min=LOWEST_SCORE).exp()
+        pairs = transitions.exp()
 
-        alpha = start + first
-        ended = []
-        for step in later:
-            if len(step) < len(alpha):
-                ended.append(alpha[len(step) :])
-            alpha = (alpha[: len(step), ..., None] + transitions).logsumexp(dim=-2) + step
-        sorted_totals = (torch.cat([alpha, *reversed(ended)]) + end).logsumexp(dim=-1)
-        return sorted_totals.index_select(0, to_device(np.argsort(order), emissions.device))
+        with torch.no_grad():
+            alpha, beta = from_both_ends(weights, pairs, lengths)
+            after = torch.where(is_last, 1, beta.roll(-1, dims=0) @ pairs.T)
+        reaching = torch.where(is_first, 1, alpha.roll(1, dims=0) @ pairs) * weights
+        value = reaching.detach().sum(dim=-1).log() + highest.squeeze(-1)
+        for_gradient = (reaching * after).sum(dim=-1).log()
+        return (value + (for_gradient - for_gradient.detach())).sum(dim=0)
 
     def constrained_scores(self) -> tuple[Tensor, Tensor, Tensor]:
         """Returns the scores for starting with a tag, for each transition, and for ending with a tag."""
@@ -88,3 +91,29 @@ class CrfHead(Head):
     def decoder(self) -> CrfDecoder:
         start, transitions, end = self.constrained_scores()
         return self.decoder_of(CrfDecoder, start=start, transitions=transitions, end=end)
+
+
+def from_both_ends(weights: Tensor, pairs: Tensor, lengths: Sequence[int]) -> tuple[Tensor, Tensor]:
+    """Runs the forward and the backward algorithm side by side, on `weights`, [positions, versions, labels].
+
+    Returns the weight of each tag with all that comes before it, and with all that comes after it, scaled to sum to 1.
+    """
+    steps = rows_by_position(lengths)
+    ends = np.cumsum(lengths)
+    mirrored = np.repeat(2 * ends - lengths - 1, lengths) - np.arange(ends[-1])  # as far from the sentence's other end
+    forwards = np.concatenate(steps)
+    rows = to_device(np.stack([forwards, mirrored[forwards]]), weights.device)
+    both_ways = torch.stack([pairs, pairs.T])
+
+    states = weights[rows].flatten(1, 2)  # [2, positions * versions, labels], in the order of the steps
+    previous = None
+    for state in states.split([len(step) * weights.shape[1] for step in steps], dim=1):
+        if previous is not None:
+            state *= torch.bmm(previous[:, : state.shape[1]], both_ways)
+        state /= state.sum(dim=-1, keepdim=True)
+        previous = state
+    alpha, beta = (
+        torch.empty_like(weights).index_copy_(0, own_rows, own.view_as(weights))
+        for own_rows, own in zip(rows, states, strict=True)
+    )
+    return alpha, beta
