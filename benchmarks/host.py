@@ -98,9 +98,7 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.host", description=__doc__.splitlines()[0])
     parser.add_argument("--batch-size", type=int, default=2, help="more sentences add arithmetic, and no operations")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument(
-        "--compile", action="store_true", help="add a row for train.compile, which needs a C++ compiler"
-    )
+    parser.add_argument("--compile", action="store_true", help="add train.compile, which needs a C++ compiler")
     options = parser.parse_args()
     contenders = {"ner-lab": partial(timed, training.ours), "Trainer": partial(timed, training.trainer)}
     if options.compile:

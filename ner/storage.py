@@ -44,8 +44,7 @@ def replacing(path: Path) -> Iterator[Path]:
 @contextmanager
 def replacing_folder(path: Path) -> Iterator[Path]:
     """Yields a scratch folder, which becomes `path` once it is complete. That must be new or empty."""
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
-        raise UserError(f"{path} is there already; choose a new or empty folder")
+    check_new_folder(path)
     path = path.resolve()
     scratch = path.with_name(SCRATCH_PATTERN.replace("*", uuid.uuid4().hex))
     try:
@@ -75,6 +74,11 @@ def locked(folder: Path, message_if_taken: str) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def check_new_folder(path: Path) -> None:
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise UserError(f"{path} is there already; choose a new or empty folder")
 
 
 def check_not_an_input(out: Path, inputs: Iterable[Path]) -> None:

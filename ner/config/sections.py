@@ -23,6 +23,7 @@ class EncoderConfig:
     freeze_layers: Annotated[int, NOT_NEGATIVE] = 0  # from the bottom, and the embeddings with them
     labels: tuple[str, ...] = ()  # names for a starting tagger's LABEL_0, LABEL_1, ...
     add_case: bool = False  # give an uncased vocabulary capitalised forms
+    convolutions: Annotated[int | None, Range(1, 64)] = None  # this many new ones take the place of the layers
 
 
 @dataclass(frozen=True)

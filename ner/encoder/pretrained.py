@@ -8,7 +8,7 @@ from torch import Tensor
 from ner.config.sections import EncoderConfig
 from ner.encoder.architecture import ConfigJson, Family
 from ner.encoder.casing import add_case
-from ner.encoder.families import FAMILIES, model_type_of, read_model_config
+from ner.encoder.families import FAMILIES, convolutions, model_type_of, read_model_config
 from ner.encoder.files import CheckpointFiles
 from ner.encoder.model import Encoder
 from ner.encoder.subwords import Subwords, load_subwords
@@ -51,6 +51,8 @@ def load_pretrained(files: CheckpointFiles, settings: EncoderConfig) -> tuple[Pr
     available_layers = read_model_config(files.config, files.name).num_layers
     if settings.layers and settings.layers > available_layers:
         raise UserError(f"encoder.layers is {settings.layers}, but {files.name} has only {available_layers}")
+    if settings.convolutions and (settings.layers or settings.freeze_layers):
+        raise UserError("encoder.convolutions replaces all layers, so none can be kept or frozen")
 
     config_json = _with_settings(files.config | {"model_type": model_type}, family, settings)
     config = read_model_config(config_json, files.name)
@@ -66,9 +68,19 @@ def load_pretrained(files: CheckpointFiles, settings: EncoderConfig) -> tuple[Pr
     if settings.add_case:
         add_case(encoder, subwords)
         config_json["vocab_size"] = encoder.config.vocab_size
+    if settings.convolutions:
+        config_json = convolutions.config_over(encoder.config, settings.convolutions)
+        encoder = _with_new_layers(encoder, config_json)
     encoder.freeze(settings.freeze_embeddings, settings.freeze_layers)
     max_length = min(settings.max_length, config.max_length)
     return Pretrained(encoder, subwords, config_json, max_length), weights
+
+
+def _with_new_layers(encoder: Encoder, config_json: ConfigJson) -> Encoder:
+    """Returns an encoder of random convolutions over this one's word embeddings."""
+    new = Encoder(convolutions.read_convolutions_config(config_json), convolutions.CONVOLUTIONS)
+    new.embeddings.words = encoder.embeddings.words
+    return new
 
 
 def _with_settings(config_json: ConfigJson, family: Family, settings: EncoderConfig) -> ConfigJson:

@@ -27,7 +27,7 @@ from ner.scoring.passages import pooled
 from ner.scoring.strict import micro_f1
 from ner.serving import runtime
 from ner.serving.runtime import ExportedTagger, graph_inputs
-from ner.storage import replacing_folder, write_json
+from ner.storage import check_new_folder, replacing_folder, write_json
 from ner.tagging.checkpoint import settings_of
 from ner.tagging.decoding import DECODERS
 from ner.tagging.evaluate import f1_of, run_tagger
@@ -80,7 +80,17 @@ def dev_sets(tagger: Predictor, run: RunFolder | None, sources: Sequence[Source]
         unify_types(corpora, tagger.types)
         return corpora
     kept = kept_sets(run) if run else None
-    return [corpus for corpus in kept.dev if corpus.labelled] if kept else []
+    return kept.dev if kept else []
+
+
+def check_can_export(task: str, head: str, out: Path) -> None:
+    if task != "tagging":
+        raise UserError(f"this model is of task: {task}, and only taggers can be exported")
+    if head not in DECODERS:
+        raise UserError(f"the {head} head has no decoder in DECODERS, so it cannot be exported")
+    for package in PACKAGES.split():
+        import_extra(package, "ner export", PACKAGES)
+    check_new_folder(out)
 
 
 def export(
@@ -90,10 +100,7 @@ def export(
 
     `max_loss` is in points of F1, and replaces the default limits on what int8 may lose.
     """
-    if tagger.settings.head not in DECODERS:
-        raise UserError(f"the {tagger.settings.head} head has no decoder in DECODERS, so it cannot be exported")
-    for package in PACKAGES.split():
-        import_extra(package, "ner export", PACKAGES)
+    check_can_export("tagging", tagger.settings.head, out)
     corpora = dev or [read_corpus(Source("sample"))]
     sentences = [part for corpus in corpora for document in corpus.documents for part in by_sentence(document)]
     if not any(sentence.words for part in sentences for sentence in part.sentences):

@@ -86,7 +86,7 @@ def choose(facts: Facts, config: Config) -> Iterator[Choice]:
     has_own_length = not given.isdisjoint(["train.steps", "train.epochs"])
 
     # The encoder.
-    if "encoder.name" not in given:
+    if "encoder.name" not in given and not config.encoder.convolutions:
         is_small = facts.on_cpu and facts.words > MOST_WORDS_FOR_A_CPU
         yield choose_encoder(facts, is_small)
         if facts.on_cpu and is_many and not is_small and "encoder.layers" not in given:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ner.config.loading import changed_sections
 from ner.config.sections import Config
+from ner.encoder.families.convolutions import MODEL_TYPE
 from ner.encoder.files import CheckpointFiles
 from ner.report.card import model_card
 from ner.report.terminal import format_comparison
@@ -48,7 +49,7 @@ def headlines(results: plain.TaggingResults) -> Headlines:
 def card(results: Results, files: CheckpointFiles) -> str:
     types = sorted(types_of(list(files.config["id2label"].values())))
     is_plain = files.ner_json.get("tagging", {}).get("head", "softmax") == "softmax" and files.task == "tagging"
-    return model_card(results, types, loads_in_transformers=is_plain)
+    return model_card(results, types, loads_in_transformers=is_plain and files.config["model_type"] != MODEL_TYPE)
 
 
 def compare(request: CompareRequest) -> tuple[list[Report], str]:

@@ -12,6 +12,7 @@ from ner.config.loading import refuse_keys
 from ner.config.sections import AugmentConfig, Config
 from ner.data.corpora import check_has_its_documents
 from ner.data.source import Corpus, Source
+from ner.encoder.families import convolutions
 from ner.messages import UserError, counted, note, warn
 from ner.report.terminal import f1_with_interval, format_scores
 from ner.runs.folder import Report, Results
@@ -66,6 +67,8 @@ def check_config(config: Config) -> Config:
     head = config.tagging.head
     refuse_keys(config, unread_keys(head), f"the {head} head")
     train = replace(config.train, head_lr=config.train.head_lr or head_named(head).default_lr)
+    if config.encoder.convolutions and not train.lr:
+        train = replace(train, lr=convolutions.LR)
     return replace(config, train=train, tagging=with_head_defaults(config.tagging))
 
 

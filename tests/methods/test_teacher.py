@@ -44,6 +44,21 @@ def test_a_student_with_another_tokenizer_learns_from_plain_text_alone(trained, 
     assert ner.score(gold, ner.load(tmp_path / "run").tag(words_of(gold)))["micro"]["f1"] > 0.6
 
 
+def test_one_command_goes_from_a_teacher_and_raw_text_to_a_fast_export(trained, checkpoint, write, cli, tmp_path):
+    text = write("\n".join(map(" ".join, words_of(ner.read("sample:train")))))
+    settings = [f"encoder.name={checkpoint()}", f"teacher.ckpt={trained}", f"teacher.unlabelled={text}"]
+    settings += ["encoder.freeze_embeddings=false", "train.epochs=30", "train.lr=0.01", "train.eval_every=1000"]
+    command = ["train", "--config", "student-fast", "--out", tmp_path / "run", "--set", *settings, "--export"]
+    assert "is there already" in cli(*command, trained, status=2).err
+    assert "a folder of its own" in cli(*command, tmp_path / "run", status=2).err
+    assert not (tmp_path / "run").exists()
+
+    cli(*command, tmp_path / "export")
+    gold = ner.read("sample:train")
+    assert ner.score(gold, ner.load(tmp_path / "export").tag(words_of(gold)))["micro"]["f1"] > 0.7
+    assert "library_name: ner-lab" in (tmp_path / "run/best/README.md").read_text()
+
+
 def test_labels_are_ignored_and_held_out_text_is_left_out(trained, checkpoint, write, tmp_path, capsys):
     sentences, logs = words_of([*ner.read("sample:train")[:30], *ner.read("sample:test")[:2]]), []
     for tag in ("O", "B-ODD"):

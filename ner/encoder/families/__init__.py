@@ -1,7 +1,7 @@
 """The table of encoder families, by the `model_type` in a checkpoint's config.json."""
 
 from ner.encoder.architecture import ConfigJson, Family, ModelConfig
-from ner.encoder.families import bert, deberta, distilbert, modernbert
+from ner.encoder.families import bert, convolutions, deberta, distilbert, modernbert
 from ner.messages import UserError
 
 FAMILIES: dict[str, Family] = {
@@ -13,6 +13,7 @@ FAMILIES: dict[str, Family] = {
     "distilbert": distilbert.DISTILBERT,
     "modernbert": modernbert.MODERNBERT,
     "deberta-v2": deberta.DEBERTA,
+    convolutions.MODEL_TYPE: convolutions.CONVOLUTIONS,
 }
 
 
