@@ -1,6 +1,7 @@
 """The processes that torchrun started, or the single one of a plain run."""
 
 import gc
+import importlib
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -77,13 +78,15 @@ def joined_world(device_type: str) -> Iterator[World]:
     if joins:
         if device_type == "mps":
             raise UserError("several processes cannot share MPS; run one, or set train.device=cpu")
+        # Imported later, as the optimiser would, this module keeps the group in its functions' default arguments.
+        importlib.import_module("torch.distributed.nn")
         # Counts and stop flags travel over gloo even beside NCCL, so that reading them never waits for the GPU.
         dist.init_process_group("cpu:gloo,cuda:nccl" if device_type == "cuda" else "gloo")
     yield World(dist.get_rank(), size)
     # A rank that fails stays in the group until it exits. Leaving would crash the others, and torchrun would then
     # end this process before it has said what went wrong.
     if joins:
-        # While a finished DDP module still holds the group, its threads outlive the interpreter, and may abort it.
+        # While anything holds the group, as a finished DDP module does, its threads may abort the process at exit.
         gc.collect()
         dist.destroy_process_group()
 

@@ -100,6 +100,23 @@ def test_two_ranks_match_one_even_when_a_rank_has_nothing_to_do(config_file, tmp
     assert json.loads(done.stdout)["test"] == alone["test"]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_the_threads_of_a_process_group_end_with_it(write):
+    script = write(
+        """
+import pathlib
+from ner.training.distributed import joined_world
+with joined_world("cpu") as world:
+    import torch.distributed.nn
+    world.barrier()
+assert not [path for path in pathlib.Path("/proc/self/task").glob("*/comm") if "gloo" in path.read_text()]
+""",
+        "script.py",
+    )
+    launch = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc_per_node", "2"]
+    assert subprocess.run([*launch, script], timeout=300).returncode == 0
+
+
 def test_frozen_weights_do_not_move_and_are_not_in_the_state(checkpoint, config_file, cli, tmp_path):
     said = cli("train", "--config", config_file(encoder={"freeze_layers": 1}), "--out", tmp_path / "run").err
     before, after = load_file(checkpoint() / "model.safetensors"), weights(tmp_path / "run")
