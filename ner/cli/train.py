@@ -59,7 +59,7 @@ def _export(run: Path, out: str) -> None:
     from ner.serving.export import dev_sets, export, format_export
     from ner.tagging.checkpoint import load_tagger
 
-    files = tasks.open_checkpoint(run)
+    files = tasks.open_checkpoint(str(run))
     tagger = load_tagger(files, LoadOptions(device="cpu", precision="fp32"))
     try:
         report = export(tagger, files.config, Path(out), int8=True, dev=dev_sets(tagger, RunFolder(run), []))

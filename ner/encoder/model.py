@@ -111,7 +111,8 @@ class Encoder(nn.Module):
             if settings.compile:
                 # One graph with dynamic shapes serves all batches, and a card records a CUDA graph of it for each
                 # bucket. Each replay overwrites the last one's gradients, so those could not be accumulated.
-                options = {"triton.cudagraphs": self.embeddings.words.weight.is_cuda and settings.accumulation == 1}
+                records = self.embeddings.words.weight.is_cuda and settings.accumulation == 1
+                options: dict[str, Any] = {"triton.cudagraphs": records}
                 self.compiled_layers = torch.compile(self.run_layers, dynamic=True, options=options)
                 # Dynamo would otherwise split the graph at DDP's buckets, and pass floats in as tensors on the host,
                 # which a CUDA graph cannot take.
