@@ -32,7 +32,7 @@ GRAPH_FILE = "model.onnx"
 WEIGHTS_FILE = "model.onnx.data"
 DECODER_FILE = "decoder.safetensors"
 CHECKED_FILES = (GRAPH_FILE, WEIGHTS_FILE, DECODER_FILE, "tokenizer.json", "tokenizer_config.json", "config.json")
-BATCH_TOKENS = 256  # the matmuls are at full speed by now, and a batch's activations still fit the cache
+BATCH_TOKENS = 512  # the matmuls are at full speed by now, and a batch's activations still fit the cache
 
 
 class ExportedTagger(Predictor):

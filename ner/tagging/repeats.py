@@ -50,10 +50,13 @@ def other_uses(document: Document, names: Names) -> Iterator[tuple[Words, Mentio
     for words in names:
         lengths[words[0]].add(len(words))
     for number, sentence in enumerate(document.sentences):
+        starts = [start for start, word in enumerate(sentence.words) if word in lengths]
+        if not starts:
+            continue
         taken = {word for span in sentence.spans for word in range(span.start, span.end)}
         extents = {span[:2] for span in sentence.spans}
-        for start, word in enumerate(sentence.words):
-            for length in sorted(lengths.get(word, ()), reverse=True):
+        for start in starts:
+            for length in sorted(lengths[sentence.words[start]], reverse=True):
                 words = tuple(sentence.words[start : start + length])
                 if words not in names or len(words) < length:
                     continue

@@ -16,7 +16,7 @@ from ner.encoder.collate import TokenBatch
 
 MODEL_TYPE = "ner-convolutions"
 DILATIONS = (1, 2, 1, 4)  # of successive layers, and then from the start again
-LR = 1.5e-3  # the default, since new layers need far more than a fine-tuning rate
+LR = 2e-3  # the default, since new layers need far more than a fine-tuning rate
 WIDTH = 3  # a token, and one to each side
 
 
