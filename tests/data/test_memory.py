@@ -76,6 +76,8 @@ def test_training_on_data_in_memory(checkpoint, cli, tmp_path):
     results = ner.train(config, tmp_path)
     assert results["train_sentences"] >= len(frame) and list(results["test"]) == ["nine"]
     assert ner.train(config, tmp_path, resume=True)["steps"] == 8
-    assert json.loads(cli("evaluate", "--ckpt", tmp_path, "--json").out) == results["test"]["nine"]
+    assert (
+        json.loads(cli("evaluate", "--ckpt", tmp_path, "--json", "--precision", "fp32").out) == results["test"]["nine"]
+    )
     with pytest.raises(ValueError, match="train data has changed"):
         ner.train(config | {"data": config["data"] | {"train": frame[1:]}}, tmp_path, resume=True)

@@ -85,7 +85,7 @@ def test_a_training_mention_does_not_find_itself(run):
 
 def test_the_checkpoint_stands_alone(run, config, cli, tmp_path):
     results = json.loads((run / "results.json").read_text())
-    assert json.loads(cli("evaluate", "--ckpt", run, "--json").out) == results["test"]["test"]
+    assert json.loads(cli("evaluate", "--ckpt", run, "--json", "--precision", "fp32").out) == results["test"]["test"]
     best = shutil.copytree(run / "best", tmp_path / "best")
     assert ner.evaluate(best, config.parent / "test.txt") == results["test"]["test"]
     assert [link["id"] for link in ner.load(best).link(["copper storage illness", "quick zebra"])] == ["D:3", None]

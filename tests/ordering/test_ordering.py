@@ -186,7 +186,7 @@ def test_large_notebooks_come_more_often_and_folds_keep_groups_whole():
 def test_it_learns_and_evaluate_agrees(run, cli):
     (report,) = json.loads((run / "results.json").read_text())["test"].values()
     assert report["kendall_tau"] > 0.85 and report["notebooks"] == 10 and report["cut_cells"] == 0
-    assert json.loads(cli("evaluate", "--ckpt", run, "--json").out) == report
+    assert json.loads(cli("evaluate", "--ckpt", run, "--json", "--precision", "fp32").out) == report
     assert f"{report['kendall_tau']:.4f}" in cli("evaluate", "--ckpt", run, "--ensemble", run, "--weights", "3,1").out
 
 

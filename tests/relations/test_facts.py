@@ -142,7 +142,8 @@ def test_facts_across_sentences_are_learnt_scored_and_drawn(run, articles, cli, 
         min(scores["micro"]["f1"] for scores in (facts, facts["groups"], facts["gold_entities"]["across_sentences"]))
         > 0.9
     )
-    assert json.loads(cli("evaluate", "--ckpt", run, "--json", "--report", tmp_path / "page.html").out) == report
+    scored = cli("evaluate", "--ckpt", run, "--json", "--precision", "fp32", "--report", tmp_path / "page.html")
+    assert json.loads(scored.out) == report
     assert "given gold entities" in cli("evaluate", "--ckpt", run).out
 
     text = "Ada King was a poet. She was born in Oslo. King died in Rome."

@@ -29,9 +29,9 @@ def texts(documents):
 def test_a_run_is_scored_the_same_after_its_source_has_changed_or_gone(config, cli, tmp_path):
     expected = ner.train(config, tmp_path / "run")["test"]["held-out"]
     (tmp_path / "mine.txt").write_text("Ada B-PER\n")
-    assert json.loads(cli("evaluate", "--ckpt", tmp_path / "run", "--json").out) == expected
+    assert json.loads(cli("evaluate", "--ckpt", tmp_path / "run", "--json", "--precision", "fp32").out) == expected
     (tmp_path / "mine.txt").unlink()
-    assert json.loads(cli("evaluate", "--ckpt", tmp_path / "run", "--json").out) == expected
+    assert json.loads(cli("evaluate", "--ckpt", tmp_path / "run", "--json", "--precision", "fp32").out) == expected
 
 
 def test_a_run_keeps_no_training_text(config, tmp_path):

@@ -103,7 +103,8 @@ def test_other_fields_are_not_mistaken_for_text_or_labels(trained, cli, write, c
 def test_every_output_scores_as_evaluate_does(trained, cli, tmp_path):
     gold = SAMPLE / "test.txt"
     expected = json.loads(cli("evaluate", "--ckpt", trained, "--json").out)
-    assert expected == json.loads((trained / "results.json").read_text())["test"]["sample"]
+    as_trained = json.loads(cli("evaluate", "--ckpt", trained, "--json", "--precision", "fp32").out)
+    assert as_trained == json.loads((trained / "results.json").read_text())["test"]["sample"]
     assert 0 < expected["micro"]["f1"] < 1
     for style in ("json", "columns", "brat"):
         cli("predict", "--ckpt", trained, gold, "--to", style, "--out", tmp_path / style)

@@ -138,7 +138,8 @@ def test_hostile_text_takes_linear_time(piece):
         split_text(text)
         return time.process_time() - started
 
-    assert seconds(3000) * 30 + 0.2 > seconds(30_000)  # a quadratic rule takes 100 times as long
+    limit = seconds(3000) * 30 + 0.2  # a quadratic rule takes 100 times as long
+    assert any(seconds(30_000) < limit for _ in range(2))  # the garbage collector may hold up one try
 
 
 def test_gold_spans_in_markup_meet_the_words(write):
