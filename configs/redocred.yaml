@@ -1,6 +1,7 @@
 # Facts across the sentences of Wikipedia articles. It trains on Re-DocRED's dev file, with a tenth held out as dev.
 task: relations
 relations: {scope: document}
-encoder: {name: sentence-transformers/all-MiniLM-L6-v2, add_case: true, freeze_embeddings: true}
+encoder: {name: FacebookAI/roberta-base, freeze_layers: 6}
+tagging: {head: crf}
 data: {train: redocred/dev_revised.json, test: redocred/test_revised.json}
-train: {epochs: 20, batch_size: 2, lr: 2e-4}
+train: {epochs: 10, batch_size: 2, lr: 1e-4, warmup: 0.05, schedule: linear, eval_every: 760}
