@@ -27,9 +27,11 @@ from ner.config.sections import EncoderConfig, OrderingConfig, TaggingConfig
 from ner.encoder.files import CheckpointFiles
 from ner.methods.continual.ewc import Penalty
 from ner.ordering.cells import Cells
-from ner.ordering.clues import FORMS, Clues
+from ner.ordering.clues import Clues, clues_of
 from ner.ordering.examples import NotebookExample, OrderingModel
+from ner.ordering.hints import Hints, hints_of
 from ner.ordering.model import Decoders
+from ner.ordering.notebook import Cell, Notebook
 from ner.ordering.orderer import Orderer
 from ner.tagging.checkpoint import start_tagger
 from ner.tagging.decoding.scheme import labels_for
@@ -80,14 +82,19 @@ def count_operations(job: Job) -> dict[str, int]:
 
     notebooks = []
     for markdown, code in NOTEBOOK_SIZES:
-        clues = Clues(*map(torch.rand, [(markdown, code, 2), (markdown, markdown), (markdown, FORMS), (code, FORMS)]))
         places = torch.arange(markdown).numpy()
-        notebooks.append(
-            NotebookExample(Cells(torch.rand(code, 4), torch.rand(markdown, 4), clues, 0), places, places, 0)
-        )
-    orderer = Orderer([], Decoders(4, 4, layers=2, dropout_p=0.1, matcher=True), job.hardware())
+        notebooks.append(NotebookExample(random_cells(markdown, code), places, places, 0))
+    orderer = Orderer([], Decoders(4, 4, layers=2, dropout_p=0.1, matcher=True, reviser=True), job.hardware())
     model = OrderingModel(orderer, OrderingConfig())
     return counts | {f"ordering {len(notebooks)} notebooks": operations_of(partial(backward, model, notebooks))}
+
+
+def random_cells(markdown: int, code: int) -> Cells[torch.Tensor]:
+    """Returns random vectors and features for a notebook with these numbers of cells."""
+    notebook = Notebook("", [Cell("", index < markdown, "text", True, "") for index in range(markdown + code)])
+    clues = Clues(*map(torch.rand_like, clues_of(notebook)))
+    hints = Hints(*map(torch.rand_like, hints_of(notebook)))
+    return Cells(torch.rand(code, 4), torch.rand(markdown, 4), clues, hints, 0)
 
 
 def backward(model: torch.nn.Module, batch: Any) -> None:

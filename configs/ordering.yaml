@@ -3,5 +3,5 @@
 task: ordering
 encoder: {max_length: 128}
 data: {train: notebooks}
-ordering: {cached: true, cache: runs/cell-vectors, layers: 2, dropout: 0.2, matcher: true, size_power: 0.5}
+ordering: {cached: true, cache: runs/cell-vectors, layers: 2, dropout: 0.2, reviser: true, size_power: 0.5}
 train: {epochs: 2, batch_size: 8, lr: 3e-4}

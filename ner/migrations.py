@@ -45,8 +45,9 @@ def tagger_settings(ner_json: Json) -> Json:
 
 
 def orderer_shape(ner_json: Json) -> Json:
-    """Migrates the key "ordering" of an orderer's ner.json. Format 1 had no matcher."""
-    return ner_json["ordering"] | ({"matcher": False} if ner_json["format"] == 1 else {})
+    """Migrates the key "ordering" of an orderer's ner.json. Format 1 had no matcher, and format 2 no reviser."""
+    lacking = {1: ("matcher", "reviser"), 2: ("reviser",)}.get(ner_json["format"], ())
+    return ner_json["ordering"] | dict.fromkeys(lacking, False)
 
 
 # Training

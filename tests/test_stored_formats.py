@@ -18,6 +18,7 @@ from ner.methods.continual.scores import summarise_stages
 from ner.methods.continual.state import load_state
 from ner.ordering.cells import Cells
 from ner.ordering.clues import clues_of
+from ner.ordering.hints import hints_of
 from ner.ordering.notebook import parse_notebook
 from ner.runs.folder import RunFolder
 from ner.runs.resuming import check_unchanged
@@ -180,8 +181,8 @@ def test_ordering_checkpoint(checkpoint, tmp_path, version, expected):
     assert [base.max_length for base in orderer.encoders] == [20, 30]
     sources = ["import csv", "def readRows(): csv", "# Reading rows:", "## 读取 csv", "读取\nrows"]
     cells = [{"cell_type": "code" if at < 2 else "markdown", "source": text} for at, text in enumerate(sources)]
-    clues = clues_of(parse_notebook({"cells": cells}, "", ""))
-    tables = orderer.tables(Cells(wave(2, 32), wave(3, 32).flip(1), clues, 0))
+    parsed = parse_notebook({"cells": cells}, "", "")
+    tables = orderer.tables(Cells(wave(2, 32), wave(3, 32).flip(1), clues_of(parsed), hints_of(parsed), 0))
     assert [table[0, 1] for table in tables] == pytest.approx(expected, abs=1e-5)
 
 

@@ -115,6 +115,7 @@ class OrderingConfig:
     layers: Annotated[int, Range(1, 1000)] = 2  # pairs of decoder layers
     dropout: Annotated[float, FRACTION] = 0.1
     matcher: bool = False
+    reviser: bool = False
     max_weight: Annotated[float, NOT_NEGATIVE] = 0.02  # of a table's largest loss, beside its mean
     sum_weight: Annotated[float, NOT_NEGATIVE] = 0.0  # of its summed loss
     size_power: Annotated[float, Range(0, 2)] = 1.0  # how much more often large notebooks are trained on

@@ -1,7 +1,7 @@
 """Pads notebooks to one size, so that each operation of the decoders serves all of them."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -9,7 +9,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ner.hardware import to_device
+from ner.ordering.cells import Cells
 from ner.ordering.clues import Clues
+from ner.ordering.hints import Hints
 
 
 class NotebookBatch(NamedTuple):
@@ -18,6 +20,7 @@ class NotebookBatch(NamedTuple):
     code: Tensor  # [notebooks, code, code_width]
     markdown: Tensor  # [notebooks, markdown, markdown_width]
     clues: Clues
+    hints: Hints
     is_code: Tensor  # [notebooks, code], true at real cells
     is_markdown: Tensor  # [notebooks, markdown]
     is_gap: Tensor  # [notebooks, code + 1]
@@ -28,17 +31,23 @@ class NotebookBatch(NamedTuple):
         return indices / self.is_code.sum(dim=1, keepdim=True).clamp(min=1)
 
 
-def collate_notebooks(code: Tensor, markdown: Tensor, clues: Sequence[Clues]) -> NotebookBatch:
+def collate_notebooks(code: Tensor, markdown: Tensor, notebooks: Sequence[Cells[Any]]) -> NotebookBatch:
     """Makes a batch of the notebooks' vectors, which lie end to end on the device, and of their clues on the host."""
     device = code.device
+    clues = [cells.clues for cells in notebooks]
     is_code = stack_padded([np.ones(len(each.code_forms), dtype=bool) for each in clues])
     is_markdown = stack_padded([np.ones(len(each.markdown_forms), dtype=bool) for each in clues])
     is_gap = np.pad(is_code, ((0, 0), (1, 0)), constant_values=True)
-    padded_clues = (stack_padded([clue.numpy() for clue in kind]) for kind in zip(*clues, strict=True))
+
+    def padded(features: Sequence[tuple[Tensor, ...]]) -> list[Tensor]:
+        kinds = zip(*features, strict=True)
+        return [to_device(stack_padded([own.numpy() for own in kind]), device) for kind in kinds]
+
     return NotebookBatch(
         _spread(code, is_code),
         _spread(markdown, is_markdown),
-        Clues(*(to_device(kind, device) for kind in padded_clues)),
+        Clues(*padded(clues)),
+        Hints(*padded([cells.hints for cells in notebooks])),
         *(to_device(mask, device) for mask in (is_code, is_markdown, is_gap)),
     )
 

@@ -14,6 +14,7 @@ from ner.encoder.pretrained import Pretrained
 from ner.encoder.windows import NUM_SPECIAL_TOKENS, batches_by_length
 from ner.hardware import to_device
 from ner.ordering.clues import Clues, clues_of
+from ner.ordering.hints import Hints, hints_of
 from ner.ordering.notebook import Notebook
 
 T = TypeVar("T")
@@ -29,13 +30,14 @@ class Cells(NamedTuple, Generic[T]):
     code: T  # the token ids of each cell, or their vectors, [cells, hidden_size]
     markdown: T
     clues: Clues
+    hints: Hints
     num_cut: int  # how many cells were longer than the token limit
 
 
 def tokenize_notebook(notebook: Notebook, encoders: Sequence[Pretrained]) -> Cells[list[TokenIds]]:
     code, code_cut = _tokenize([notebook.cells[index].text for index in notebook.code], encoders[0])
     markdown, markdown_cut = _tokenize([notebook.cells[index].text for index in notebook.markdown], encoders[-1])
-    return Cells(code, markdown, clues_of(notebook), code_cut + markdown_cut)
+    return Cells(code, markdown, clues_of(notebook), hints_of(notebook), code_cut + markdown_cut)
 
 
 def _tokenize(texts: Sequence[str], pretrained: Pretrained) -> tuple[list[TokenIds], int]:

@@ -20,7 +20,7 @@ from ner.runs.task import LoadOptions
 from ner.storage import check_format, write_json
 from ner.tensorfile import TensorFile, write_tensors
 
-FORMAT = 2
+FORMAT = 3
 DECODERS_FILE = "decoders.safetensors"
 MARKDOWN_FOLDER = "markdown"  # of the second encoder
 
@@ -29,6 +29,7 @@ class StoredShape(NamedTuple):
     layers: int
     max_lengths: list[int]  # one for each encoder
     matcher: bool
+    reviser: bool
 
 
 def save_orderer(orderer: Orderer, folder: Path, encoders_are_frozen: bool) -> None:
@@ -36,6 +37,7 @@ def save_orderer(orderer: Orderer, folder: Path, encoders_are_frozen: bool) -> N
         layers=len(orderer.decoders.gap_layers),
         max_lengths=[pretrained.max_length for pretrained in orderer.encoders],
         matcher=orderer.decoders.matcher is not None,
+        reviser=orderer.decoders.reviser is not None,
     )
     write_json(folder / "ner.json", {"format": FORMAT, "task": "ordering", "ordering": shape._asdict()})
     write_tensors(folder / DECODERS_FILE, orderer.decoders.state_dict(), {"format": "pt"})
@@ -54,7 +56,7 @@ def load_orderer(files: CheckpointFiles, options: LoadOptions) -> Orderer:
         load_pretrained(encoder_files, EncoderConfig(max_length=max_length))[0]
         for encoder_files, max_length in zip(_encoder_files(files), shape.max_lengths, strict=True)
     ]
-    decoders = _new_decoders(encoders, shape.layers, 0.0, shape.matcher)
+    decoders = _new_decoders(encoders, shape.layers, 0.0, shape.matcher, shape.reviser)
     _load_decoders(decoders, files)
     return Orderer(encoders, decoders, options.hardware, options.decoding or "expected")
 
@@ -69,14 +71,15 @@ def start_orderer(run: Run) -> Orderer:
         revision = run.remember("second_revision", lambda: run.open_checkpoint(second, "the second encoder").revision)
         sources = [files, _encoder_files(run.open_checkpoint(second, "the second encoder", revision))[-1]]
     encoders = [load_pretrained(source, run.config.encoder)[0] for source in sources]
-    decoders = _new_decoders(encoders, settings.layers, settings.dropout, settings.matcher)
+    decoders = _new_decoders(encoders, settings.layers, settings.dropout, settings.matcher, settings.reviser)
     if "ordering" in files.ner_json:
         shape = _stored_shape(files)
-        if shape.layers == settings.layers and shape.matcher == settings.matcher and not second:
+        stored = {"layers": shape.layers, "matcher": shape.matcher, "reviser": shape.reviser}
+        if all(getattr(settings, key) == value for key, value in stored.items()) and not second:
             _load_decoders(decoders, files)
             note(f"decoders: going on from those of {files.name}")
         else:
-            needed = f"ordering.layers={shape.layers}, ordering.matcher={str(shape.matcher).lower()}"
+            needed = ", ".join(f"ordering.{key}={value}".lower() for key, value in stored.items())
             warn(f"the decoders start afresh; those of {files.name} need {needed} and no other second encoder")
     return Orderer(encoders, decoders, run.hardware)
 
@@ -87,7 +90,8 @@ def _stored_shape(files: CheckpointFiles) -> StoredShape:
     check_format(files.ner_json, FORMAT, f"{files.name}/ner.json")
     try:
         stored = migrations.orderer_shape(files.ner_json)
-        return StoredShape(int(stored["layers"]), list(map(int, stored["max_lengths"])), bool(stored["matcher"]))
+        max_lengths = list(map(int, stored["max_lengths"]))
+        return StoredShape(int(stored["layers"]), max_lengths, bool(stored["matcher"]), bool(stored["reviser"]))
     except (KeyError, TypeError, ValueError) as error:
         raise UserError(f"{files.name}/ner.json is damaged ({error!r}); restore it") from error
 
@@ -99,10 +103,10 @@ def _encoder_files(files: CheckpointFiles) -> list[CheckpointFiles]:
     return [files]
 
 
-def _new_decoders(encoders: list[Pretrained], layers: int, dropout_p: float, matcher: bool) -> Decoders:
+def _new_decoders(encoders: list[Pretrained], layers: int, dropout_p: float, matcher: bool, reviser: bool) -> Decoders:
     code_size = encoders[0].encoder.config.hidden_size
     markdown_size = encoders[-1].encoder.config.hidden_size
-    return Decoders(code_size, markdown_size, layers, dropout_p, matcher)
+    return Decoders(code_size, markdown_size, layers, dropout_p, matcher, reviser)
 
 
 def _load_decoders(decoders: Decoders, files: CheckpointFiles) -> None:

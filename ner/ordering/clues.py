@@ -8,6 +8,7 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -37,8 +38,8 @@ def clues_of(notebook: Notebook) -> Clues:
     """Compute a notebook's features, on the CPU."""
     markdown_texts = [notebook.cells[index].text for index in notebook.markdown]
     code_texts = [notebook.cells[index].text for index in notebook.code]
-    weights = _word_weights(markdown_texts + code_texts)
-    markdown, code = weights.split([len(markdown_texts), len(code_texts)])
+    words = [words_in(text[:MAX_CHARACTERS]) for text in markdown_texts + code_texts]
+    markdown, code = Weights(words).of(words).split([len(markdown_texts), len(code_texts)])
 
     # A name tends to be explained before its first use, so its nth use gets 1 / n of the weight.
     uses_so_far = (code > 0).cumsum(dim=0).clamp(min=1)
@@ -53,25 +54,24 @@ def clues_of(notebook: Notebook) -> Clues:
     )
 
 
-def _word_weights(texts: list[str]) -> Tensor:
-    """Weigh the words of each cell by their inverse document frequency within the notebook: [cells, vocabulary].
+class Weights:
+    """Weighs words by their inverse document frequency within a notebook. It knows those of more than one cell."""
 
-    The vocabulary holds only the words that occur in more than one cell.
-    """
-    words_by_cell = [_words(text[:MAX_CHARACTERS]) for text in texts]
-    cells_with = Counter(word for words in words_by_cell for word in words)
-    vocabulary = sorted(word for word, count in cells_with.items() if count > 1)
-    column_of = {word: column for column, word in enumerate(vocabulary)}
+    def __init__(self, cells: list[set[str]]) -> None:
+        cells_with = Counter(word for words in cells for word in words)
+        vocabulary = sorted(word for word, count in cells_with.items() if count > 1)
+        self.column_of = {word: column for column, word in enumerate(vocabulary)}
+        self.idf = torch.tensor([math.log(len(cells) / cells_with[word]) for word in vocabulary])
 
-    is_present = torch.zeros(len(texts), len(vocabulary))
-    for row, words in enumerate(words_by_cell):
-        columns = [column_of[word] for word in words if word in column_of]
-        is_present[row, columns] = 1.0
-    idf = torch.tensor([math.log(len(texts) / cells_with[word]) for word in vocabulary])
-    return is_present * idf
+    def of(self, cells: list[set[str]]) -> Tensor:
+        """Return [cells, vocabulary]."""
+        is_present = np.zeros((len(cells), len(self.idf)), dtype=bool)
+        for row, words in enumerate(cells):
+            is_present[row, [self.column_of[word] for word in words if word in self.column_of]] = True
+        return torch.from_numpy(is_present) * self.idf
 
 
-def _words(text: str) -> set[str]:
+def words_in(text: str) -> set[str]:
     """Return a cell's word stems, whole identifiers and CJK bigrams."""
     words = WORD.findall(CAMEL_CASE_BREAK.sub(" ", text).lower())
     stems = {word[:STEM_LENGTH] for word in words}

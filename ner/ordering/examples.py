@@ -65,7 +65,7 @@ class OrderingModel(nn.Module):
     def _loss(self, group: list[NotebookExample]) -> Tensor:
         code = self._vectors([example.cells.code for example in group], encoder_index=0)
         markdown = self._vectors([example.cells.markdown for example in group], encoder_index=-1)
-        batch = collate_notebooks(code, markdown, [example.cells.clues for example in group])
+        batch = collate_notebooks(code, markdown, [example.cells for example in group])
         gaps = to_device(stack_padded([example.gaps for example in group]), self.device)
         ranks = to_device(stack_padded([example.ranks for example in group]), self.device)
         weights = self.settings.max_weight, self.settings.sum_weight

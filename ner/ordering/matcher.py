@@ -79,14 +79,14 @@ class Matcher(nn.Module):
 
         pair_features = _pair_features(code, markdown, batch.clues)
         of_cells = self.cell(batch.clues.markdown_forms)[:, :, None]
-        of_gaps = self.gap(_gap_features(batch, num_gaps))[:, None]
+        of_gaps = self.gap(gap_features(batch, num_gaps))[:, None]
         hidden = self.pair(pair_features) + of_cells + of_gaps
         correction = self.pair_score(pair_features) + self.first(F.gelu(hidden))
         first_scores = scores + correction.squeeze(-1) + gap_mask
 
         # A cell that shares nothing with the code still belongs near the markdown that it resembles.
         affinities = _markdown_affinities(markdown, batch.clues)
-        blurs = _blur_kernels(gap_mask) * num_gaps[..., None, None]  # so a density is 1 if every gap is as likely
+        blurs = blur_kernels(gap_mask) * num_gaps[..., None, None]  # so a density is 1 if every gap is as likely
         scores = first_scores
         for _ in range(NUM_ROUNDS):
             features = _neighbour_features(scores.softmax(dim=2) * batch.is_markdown[..., None], affinities, blurs)
@@ -95,7 +95,7 @@ class Matcher(nn.Module):
         return scores.log_softmax(dim=2)
 
 
-def _around_gaps(values: Tensor) -> Tensor:
+def around_gaps(values: Tensor) -> Tensor:
     """Give each gap the values of the code cell after it and of the one before. [..., code, n] -> [..., gaps, 2n]."""
     after = F.pad(values, (0, 0, 0, 1))
     before = F.pad(values, (0, 0, 1, 0))
@@ -105,7 +105,7 @@ def _around_gaps(values: Tensor) -> Tensor:
 def _pair_features(code: Tensor, markdown: Tensor, clues: Clues) -> Tensor:
     """Describe how similar each markdown cell is to the code around each gap: [markdown, gaps, NUM_PAIR_FEATURES]."""
     cosines = markdown @ code.mT
-    similarities = _around_gaps(torch.cat([cosines[..., None], clues.shared], dim=3))
+    similarities = around_gaps(torch.cat([cosines[..., None], clues.shared], dim=3))
 
     def relative_to_best(dim: int) -> Tensor:
         best = similarities.amax(dim, keepdim=True).clamp(min=0)
@@ -116,14 +116,14 @@ def _pair_features(code: Tensor, markdown: Tensor, clues: Clues) -> Tensor:
     return torch.cat([SIMILARITY_SCALE * similarities, among_cells, among_gaps], dim=3)
 
 
-def _gap_features(batch: NotebookBatch, num_gaps: Tensor) -> Tensor:
+def gap_features(batch: NotebookBatch, num_gaps: Tensor) -> Tensor:
     """Describe the code around each gap, and the gap's position: [gaps, 2 * FORMS + NUM_POSITION_FEATURES]."""
     fraction = batch.gap_fractions()
     is_first = fraction == 0
     is_last = fraction == 1
     notebook_size = (num_gaps.log() / LOG_GAPS_SCALE).expand_as(fraction)
     position = torch.stack([fraction, is_first, is_last, notebook_size], dim=2)
-    return torch.cat([_around_gaps(batch.clues.code_forms), position], dim=2)
+    return torch.cat([around_gaps(batch.clues.code_forms), position], dim=2)
 
 
 def _markdown_affinities(markdown: Tensor, clues: Clues) -> Tensor:
@@ -137,7 +137,7 @@ def _markdown_affinities(markdown: Tensor, clues: Clues) -> Tensor:
     return affinities / (affinities.sum(dim=3, keepdim=True) + AFFINITY_EPS)
 
 
-def _blur_kernels(gap_mask: Tensor) -> Tensor:
+def blur_kernels(gap_mask: Tensor) -> Tensor:
     """Make the matrices that spread a probability over nearby gaps, one for each width: [blurs, gaps, gaps]."""
     indices = torch.arange(gap_mask.shape[2], device=gap_mask.device)
     distances = (indices[:, None] - indices).abs()

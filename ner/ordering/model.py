@@ -18,6 +18,7 @@ from torch.nn import functional as F
 from ner.cpu import dropout, is_autocasting
 from ner.ordering.batch import NotebookBatch
 from ner.ordering.matcher import Matcher
+from ner.ordering.reviser import Reviser
 
 NUM_HEADS = 4
 
@@ -118,7 +119,9 @@ class CellProjection(nn.Module):
 class Decoders(nn.Module):
     """Two interleaved stacks of decoder layers, one over the gaps and one over the markdown cells."""
 
-    def __init__(self, code_width: int, markdown_width: int, layers: int, dropout_p: float, matcher: bool) -> None:
+    def __init__(
+        self, code_width: int, markdown_width: int, layers: int, dropout_p: float, matcher: bool, reviser: bool = False
+    ) -> None:
         super().__init__()
         width = code_width
         self.dropout_p = dropout_p
@@ -134,6 +137,7 @@ class Decoders(nn.Module):
         self.from_markdown = nn.Linear(width, 4 * width)  # the queries of all three tables, and the keys of `precedes`
         self.from_gaps = nn.Linear(width, 2 * width)  # the keys of `before` and of `inside`
         self.matcher = Matcher() if matcher else None
+        self.reviser = Reviser() if reviser else None
         self._initialise(width)
 
     @torch.no_grad()
@@ -168,10 +172,15 @@ class Decoders(nn.Module):
             cells = markdown_layer(cells, batch.is_markdown, gaps, batch.is_gap)
 
         tables = _dot_product_tables(self.from_markdown(self.markdown_norm(cells)), self.from_gaps(self.gap_norm(gaps)))
-        if self.matcher is None:
+        if not (self.matcher or self.reviser):
             return tables
-        before, inside = implied(self.matcher(tables.inside, code, markdown, batch))
-        return Outputs(tables.before + before, inside, tables.precedes)
+        scores, precedes = tables.inside, tables.precedes
+        if self.matcher:
+            scores = self.matcher(scores, code, markdown, batch)
+        if self.reviser:
+            scores, precedes = self.reviser(scores, precedes, code, markdown, batch)
+        before, inside = implied(scores)
+        return Outputs(tables.before + before, inside, precedes)
 
     def _position_encodings(self, batch: NotebookBatch) -> Tensor:
         """Encode each gap's index, and how far through its notebook it lies. Returns [notebooks, gaps, width]."""

@@ -51,7 +51,7 @@ class Orderer:
         code_parts = code.split([len(cells.code) for cells in tokenized])
         markdown_parts = markdown.split([len(cells.markdown) for cells in tokenized])
         parts = zip(code_parts, markdown_parts, tokenized, strict=True)
-        return [Cells(code, markdown, cells.clues, cells.num_cut) for code, markdown, cells in parts]
+        return [Cells(code, markdown, cells.clues, cells.hints, cells.num_cut) for code, markdown, cells in parts]
 
     def tables(self, cells: Cells[Tensor]) -> Tables:
         """Returns the decoders' three outputs for one notebook, as probabilities."""
@@ -60,7 +60,7 @@ class Orderer:
             return [np.zeros((0, num_gaps)), np.zeros((0, num_gaps)), np.zeros((0, 0))]
         self.decoders.eval()
         device = self.hardware.device
-        batch = collate_notebooks(to_device(cells.code, device), to_device(cells.markdown, device), [cells.clues])
+        batch = collate_notebooks(to_device(cells.code, device), to_device(cells.markdown, device), [cells])
         with self.hardware.inference():
             tables = [table[0].sigmoid().cpu().numpy() for table in self.decoders(batch)]
         if any(np.isnan(table).any() for table in tables):

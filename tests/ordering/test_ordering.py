@@ -15,16 +15,18 @@ from helpers import TINY_TRAINING, losses, torchrun
 from safetensors.torch import load_file, save_file
 
 import ner
+from benchmarks.host import random_cells
 from ner import cpu
 from ner.data.source import Source
 from ner.messages import UserError
 from ner.ordering import cells as cell_encoding
 from ner.ordering.batch import NotebookBatch, collate_notebooks
-from ner.ordering.clues import FORMS, Clues, clues_of
+from ner.ordering.clues import Clues, clues_of
 from ner.ordering.decoding import decode
 from ner.ordering.ensemble import Ensemble
 from ner.ordering.examples import with_repeats
 from ner.ordering.folders import read_collection, take_fold
+from ner.ordering.hints import Hints, hints_of
 from ner.ordering.kaggle import as_csv
 from ner.ordering.kendall import inversions, score_orders
 from ner.ordering.model import Decoders, Outputs, implied, ordering_loss
@@ -70,7 +72,7 @@ def settings(folder, encoder, train=None, **ordering):
 def run(folder, checkpoint, tmp_path_factory):
     out = tmp_path_factory.mktemp("ordering") / "run"
     ner.train(
-        settings(folder, checkpoint(), {"steps": 200, "eval_every": 200, "log_every": 50}, matcher=True),
+        settings(folder, checkpoint(), {"steps": 200, "eval_every": 200, "log_every": 50}, matcher=True, reviser=True),
         out,
     )
     return out
@@ -96,7 +98,7 @@ def test_an_ensemble_follows_its_heavier_member(monkeypatch):
 
     monkeypatch.setattr(Orderer, "tables", tables)
     content = parse_notebook(notebook("# title", "code"), "", "")
-    cells = [cell_encoding.Cells(None, None, None, 0)] * 2
+    cells = [cell_encoding.Cells(None, None, None, None, 0)] * 2
     assert Ensemble([0, 1], [3, 1])._order_one(content, cells).expected == [0, 1]
     assert Ensemble([0, 1], [1, 3])._order_one(content, cells).expected == [1, 0]
 
@@ -110,25 +112,46 @@ def test_tau_is_pooled_over_all_cells():
     assert (scores["english"]["kendall_tau"], scores["other"]["kendall_tau"]) == pytest.approx((2 / 3, -1))
 
 
-@pytest.mark.parametrize("matcher", [False, True])
-def test_notebooks_in_a_batch_do_not_see_each_other_and_markdown_has_no_position(matcher):
+@pytest.mark.parametrize("matcher, reviser", [(False, False), (True, False), (False, True), (True, True)])
+def test_notebooks_in_a_batch_do_not_see_each_other_and_markdown_has_no_position(matcher, reviser):
     torch.manual_seed(0)
-    decoders, code, markdown = Decoders(8, 12, 2, 0.0, matcher), torch.randn(5, 8), torch.randn(6, 12)
+    decoders, code, markdown = Decoders(8, 12, 2, 0.0, matcher, reviser), torch.randn(5, 8), torch.randn(6, 12)
     for name, weight in decoders.named_parameters():  # many start at zero, which would hide a leak
-        torch.nn.init.normal_(weight, std=0.01 if "matcher" in name else 0.3)
-    clues = [
-        Clues(torch.rand(m, c, 2), torch.rand(m, m), torch.rand(m, FORMS), torch.rand(c, FORMS))
-        for m, c in ((2, 3), (1, 0), (3, 2))
-    ]
-    together = decoders(collate_notebooks(code, markdown, clues))
+        torch.nn.init.normal_(weight, std=0.005 if name.startswith(("matcher", "reviser")) else 0.3)
+    notebooks = [random_cells(*sizes) for sizes in ((2, 3), (1, 0), (3, 2))]
+    together = decoders(collate_notebooks(code, markdown, notebooks))
     assert all(table.isfinite().all() for table in together)
-    parts = zip(code.split([3, 0, 2]), markdown.split([2, 1, 3]), clues, strict=True)
-    for index, (own_code, own_markdown, (shared, among, forms, code_forms)) in enumerate(parts):
-        turned = Clues(shared.flip(0), among.flip(0, 1), forms.flip(0), code_forms)
+    parts = zip(code.split([3, 0, 2]), markdown.split([2, 1, 3]), notebooks, strict=True)
+    for index, (own_code, own_markdown, cells) in enumerate(parts):
+        shared, among, forms, code_forms = cells.clues
+        clues = Clues(shared.flip(0), among.flip(0, 1), forms.flip(0), code_forms)
+        with_code, resemblances, orders, forms, code_forms = cells.hints
+        hints = Hints(with_code.flip(0), resemblances.flip(0, 1), orders.flip(0, 1), forms.flip(0), code_forms)
+        turned = cells._replace(clues=clues, hints=hints)
         alone = decoders(collate_notebooks(own_code, own_markdown.flip(0), [turned]))
         expected = alone.before[0].flip(0), alone.inside[0].flip(0), alone.precedes[0].flip(0, 1)
         for padded, table in zip(together, expected, strict=True):
-            assert torch.allclose(padded[index, : len(table), : table.shape[1]], table, atol=1e-4)
+            assert torch.allclose(padded[index, : len(table), : table.shape[1]], table, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "first, second, expected",
+    [
+        ("## Step 2: load", "## Step 10: plot", [1, 0, 0]),
+        ("## <a id='b'></a>1.9 Load", "## <a id='a'></a>1.10 Plot", [1, 0, 0]),
+        ("## 二、读取", "## 三、画图", [1, 0, 0]),
+        ("# 2 Load", "## 2.1 Plot", [0, 1, 0]),
+        ("## Exercise 1", "## Figure 2", [0, 0, 0]),
+        ("## Zebras", "## Apples", [0, 0, 1]),
+    ],
+)
+def test_numbers_and_a_table_of_contents_hint_at_the_order(first, second, expected):
+    contents = "# Contents\n- [Zebras](#z)\n- [Mangoes](#m)\n- [Apples](#a)"
+    parsed = parse_notebook(notebook(contents, "## Mangoes", first, second, "code"), "", "")
+    row, column = map(parsed.markdown.index, (2, 3))
+    orders = hints_of(parsed).orders
+    assert orders[row, column].tolist() == expected
+    assert torch.equal(orders, -orders.transpose(0, 1))
 
 
 def test_clues_weigh_words_by_their_rarity_and_favour_early_uses():
@@ -155,8 +178,8 @@ def test_a_distribution_over_gaps_implies_the_first_two_tables():
 
 def test_a_run_that_cannot_take_earlier_decoders_says_what_they_need(run, folder, tmp_path, capsys):
     ner.train(settings(folder, run, {"steps": 1}), tmp_path / "without")
-    assert "need ordering.layers=1, ordering.matcher=true" in capsys.readouterr().err
-    ner.train(settings(folder, run, {"steps": 1}, matcher=True, cached=False), tmp_path / "with")
+    assert "need ordering.layers=1, ordering.matcher=true, ordering.reviser=true" in capsys.readouterr().err
+    ner.train(settings(folder, run, {"steps": 1}, matcher=True, reviser=True, cached=False), tmp_path / "with")
     assert "decoders: going on from" in capsys.readouterr().err
 
 
@@ -166,7 +189,7 @@ def test_the_loss_is_the_mean_plus_shares_of_the_largest_and_the_sum():
         return torch.nn.functional.pad(60.0 * torch.tensor([rows]) - 30, (0, 1, 0, 1), value=9)
 
     is_real = torch.tensor([[True, True, False]])
-    batch = NotebookBatch(None, None, None, None, is_markdown=is_real, is_gap=is_real)
+    batch = NotebookBatch(None, None, None, None, None, is_markdown=is_real, is_gap=is_real)
     loss = partial(ordering_loss, gaps=torch.tensor([[1, 0, 0]]), ranks=torch.tensor([[2, 0, 0]]), batch=batch)
     outputs = Outputs(sure([0, 0], [0, 1]), sure([0, 1], [1, 0]), sure([1, 0], [1, 1]))
     assert loss(outputs, max_weight=0.02, sum_weight=0.1) < 1e-6

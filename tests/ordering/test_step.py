@@ -6,8 +6,8 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from benchmarks.host import random_cells
 from ner.ordering.batch import collate_notebooks
-from ner.ordering.clues import FORMS, Clues
 from ner.ordering.kendall import inversions, score_orders
 from ner.ordering.model import Decoders, ordering_loss
 from ner.ordering.notebook import Cell, Notebook
@@ -32,14 +32,11 @@ def test_a_step_neither_reads_from_the_device_nor_copies_to_it():
     """A tensor on the meta device has no values, so any attempt to read one on the host raises an error."""
     sizes = [(2, 3), (1, 0), (3, 2)]  # markdown cells and code cells
     with torch.device("meta"):
-        decoders = Decoders(8, 8, 1, 0.1, True)
+        decoders = Decoders(8, 8, 1, 0.1, matcher=True, reviser=True)
         code = torch.zeros(5, 8)
         markdown = torch.zeros(6, 8)
         targets = torch.arange(3).expand(3, 3)
-    clues = [
-        Clues(torch.zeros(m, c, 2), torch.zeros(m, m), torch.zeros(m, FORMS), torch.zeros(c, FORMS)) for m, c in sizes
-    ]
-    batch = collate_notebooks(code, markdown, clues)
+    batch = collate_notebooks(code, markdown, [random_cells(*size) for size in sizes])
 
     with HostTensorRecorder() as recorder:
         ordering_loss(decoders(batch), batch, targets, targets, 0.02, 0.1).backward()
