@@ -356,3 +356,14 @@ def test_mistakes(staged, checkpoint, cli, write, tmp_path):
         assert message in cli("train", "--out", tmp_path / "run", "--set", *flags, status=2).err
     changed = write(json.dumps(settings(checkpoint, STAGES[::-1], **EVERYTHING)))
     assert "train data has changed" in cli("train", "--config", changed, "--out", staged, "--resume", status=2).err
+
+
+def test_the_fisher_is_estimated_only_once_ewc_has_been_on(checkpoint, tmp_path):
+    def fisher(name, stages, **method):
+        ner.train(settings(checkpoint, stages, fisher_examples=3, **method), tmp_path / name)
+        return load_state(RunFolder(tmp_path / name)).fisher
+
+    assert fisher("without", STAGES[:1]) == {}
+    first = fisher("with", STAGES[:1], ewc=1)
+    second = fisher("then-without", STAGES[1:2], after=str(tmp_path / "with"), ewc=0)
+    assert 0 < sum(map(torch.sum, first.values())) < sum(map(torch.sum, second.values()))

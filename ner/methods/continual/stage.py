@@ -230,7 +230,7 @@ def _consolidate(
     seed = derived_seed(run.config.seed, number, 1)
     documents = [tagger.word_rules.apply(document) for data in sets for document in data.train]
     fisher = state.fisher
-    if method.fisher_examples:
+    if method.fisher_examples and (method.ewc or fisher):  # one that has been begun is kept whole, for later runs
         examples = tagger.examples(documents)
         chosen = random.Random(seed).sample(examples, min(method.fisher_examples, len(examples)))
         tagger.model.encoder.freeze(run.config.encoder.freeze_embeddings, run.config.encoder.freeze_layers)

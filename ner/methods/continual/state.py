@@ -98,7 +98,8 @@ def check_protected(state: ContinualState, method: ContinualConfig) -> None:
     """Refuses to go on from earlier stages without what the method needs to protect them."""
     stage = Path(str(state.checkpoint)).parent
     if state.stages and method.ewc and not state.fisher:
-        raise UserError(f"EWC needs {stage / FISHER_FILE}; restore it, or start a run with continual.ewc=0")
+        remedy = "restore it, or start a run with continual.ewc=0. Only a run that uses EWC writes that file"
+        raise UserError(f"EWC needs {stage / FISHER_FILE}; {remedy}")
     if state.stages and method.replay and method.replay_batch and not state.memory:
         remedy = "continual.replay=0, or with continual.replay_batch=0 to keep sentences for later runs"
         raise UserError(f"replay needs {stage / MEMORY_FILE}; restore it, or start a run with {remedy}")
