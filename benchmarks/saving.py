@@ -1,6 +1,7 @@
 """Measures how long a save holds up the loop, with a state of a base encoder's size and steps that last 15 ms.
 
 Each step keeps Python busy for that long, as launching a card's kernels would. The loop is the real one.
+Only the time outside that work is compared, so that a change in the machine's speed does not count as a save's cost.
 """
 
 import argparse
@@ -39,11 +40,14 @@ class Busy(nn.Module):
             self.register_buffer(f"part_{number}", torch.rand(PART_SIZE))
         self.turns = turns_in(STEP_SECONDS)
         self.starts: list[float] = []
+        self.work: list[float] = []  # each step's processor time, which leaves out any wait for another thread
 
     def forward(self, batch: Any) -> tuple[Tensor, int]:
         self.starts.append(time.perf_counter())
+        start = time.thread_time()
         for _ in range(self.turns):
             pass
+        self.work.append(time.thread_time() - start)
         return self.weight * 1, 1
 
 
@@ -56,11 +60,12 @@ def turns_in(seconds: float) -> int:
 
 
 def seconds_of(model: Busy, saves: int, folder: Path | None, with_best: bool) -> float:
-    """Times a run from its first step to its last, which is just before a further save."""
+    """Returns the time not spent on the steps' work, up to the last step, which is just before a further save."""
     steps = (saves + 1) * STEPS_BETWEEN_SAVES
     settings = TrainConfig(steps=steps, lr=1e-3, eval_every=STEPS_BETWEEN_SAVES)
     weights = dict(list(model.named_buffers())[:PARTS])
     model.starts.clear()
+    model.work.clear()
     fit(
         model,
         Batches([0], list, 1, seed=0),
@@ -72,7 +77,7 @@ def seconds_of(model: Busy, saves: int, folder: Path | None, with_best: bool) ->
         validate=lambda: Validation(0.0, {}, {}),
         save_best=partial(write_tensors, folder / "best", weights, {}) if folder and with_best else lambda: None,
     )
-    return model.starts[-1] - model.starts[0]
+    return model.starts[-1] - model.starts[0] - sum(model.work[:-1])
 
 
 def main() -> None:
@@ -82,12 +87,11 @@ def main() -> None:
     keep_freed_memory()
     model = Busy()
     without = seconds_of(model, options.saves, None, with_best=False)
-    print(f"a step takes {1000 * without / len(model.starts):.1f} ms\n")
+    epoch = STEPS_BETWEEN_SAVES * STEP_SECONDS
     print("| what is saved | seconds lost | share, if by the clock | share, if each epoch |\n|---|---|---|---|")
     for name, with_best in (("the state", False), ("the state and a new best model", True)):
         with tempfile.TemporaryDirectory() as folder:
             lost = (seconds_of(model, options.saves, Path(folder), with_best) - without) / options.saves
-        epoch = without / (options.saves + 1)
         print(f"| {name} | {lost:.2f} | {lost / SECONDS_BETWEEN_SAVES:.1%} | {lost / epoch:.1%} |")
 
 

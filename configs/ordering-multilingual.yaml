@@ -1,4 +1,4 @@
-# The recipe of ordering.yaml with a multilingual encoder of the same depth and width. The two runs make a good ensemble.
+# The recipe of ordering.yaml with a multilingual encoder of the same depth and width, and the matcher. The two runs make a good ensemble.
 task: ordering
 encoder: {name: ibm-granite/granite-embedding-107m-multilingual, max_length: 128}
 data: {train: notebooks}
