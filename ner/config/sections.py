@@ -146,7 +146,7 @@ class ContinualConfig:
 
 @dataclass(frozen=True)
 class TeacherConfig:
-    ckpt: str | None = None
+    ckpt: tuple[str, ...] = ()  # several teach the mean of their probabilities
     terms: str | None = None  # a term list, in the place of `ckpt`
     coverage: Annotated[float, Range(0, 1, low_included=False)] = 0.5  # the share of the entities that the list finds
     unlabelled: tuple[Source, ...] = ()

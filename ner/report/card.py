@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 
 from ner import schema
+from ner.config.loading import load_stored_config
 from ner.config.sections import Config
 from ner.data.corpora import BUILT_IN, WELL_KNOWN
 from ner.report.escaping import on_one_line
@@ -15,7 +16,6 @@ from ner.report.terminal import f1_interval, percent
 
 OWN_DATA = "YOUR_DATA"
 OWN_MODEL = "YOUR_MODEL"
-MODEL_KEYS = ("encoder.name", "teacher.ckpt", "continual.after")
 HUB_MODEL = re.compile(r"[\w-][\w.-]*(/[\w.-]+)?")
 NOT_MARKDOWN = re.compile(r"[\\`*_\[\]<>|&$~!#]")
 
@@ -79,14 +79,18 @@ def _index_entry(name: str, report: Mapping[str, Any]) -> dict[str, Any]:
 def _recipe(results: Mapping[str, Any]) -> dict[str, Any]:
     """Return the run's config without its defaults, and with a placeholder for each local file."""
     defaults = schema.flatten(schema.plain(Config()))
+    settings = schema.flatten(schema.plain(load_stored_config(results["config"])))
     recipe: dict[str, Any] = {}
-    for key, value in schema.flatten(results["config"]).items():
+    for key, value in settings.items():
         section, _, name = key.partition(".")
         if value == defaults.get(key) or section in ("tracking", "chosen"):
             continue
-        if key in MODEL_KEYS:
-            is_on_the_hub = results["encoder_revision"] if key == "encoder.name" else not Path(value).exists()
-            value = value if is_on_the_hub and HUB_MODEL.fullmatch(value) and key != "continual.after" else OWN_MODEL
+        if key == "encoder.name":
+            value = _public_name(value, is_on_the_hub=bool(results["encoder_revision"]))
+        elif key == "teacher.ckpt":
+            value = [_public_name(name, is_on_the_hub=not Path(name).exists()) for name in value]
+        elif key == "continual.after":
+            value = OWN_MODEL
         value = OWN_DATA if key == "teacher.terms" else _without_paths(value)
         if name:
             recipe.setdefault(section, {})[name] = value
@@ -95,6 +99,10 @@ def _recipe(results: Mapping[str, Any]) -> dict[str, Any]:
     if results["config"].get("chosen"):  # all that was chosen is listed, and nothing else should be
         recipe.setdefault("train", {})["auto"] = False
     return recipe
+
+
+def _public_name(model: str, is_on_the_hub: bool) -> str:
+    return model if is_on_the_hub and HUB_MODEL.fullmatch(model) else OWN_MODEL
 
 
 def _without_paths(value: Any) -> Any:

@@ -8,8 +8,12 @@ import pytest
 from helpers import TINY_TRAINING, at_step, losses, torchrun, words_of
 
 import ner
+from ner.config.sections import TaggingConfig
 from ner.messages import UserError
 from ner.methods.teacher.soft_tags import make_soft_targets
+from ner.methods.teacher.student import Student
+from ner.tagging.heads import HEADS
+from ner.tagging.model import TaggingModel
 
 OURS = ["O", "B-PER", "I-PER"]
 
@@ -57,6 +61,58 @@ def test_one_command_goes_from_a_teacher_and_raw_text_to_a_fast_export(trained, 
     gold = ner.read("sample:train")
     assert ner.score(gold, ner.load(tmp_path / "export").tag(words_of(gold)))["micro"]["f1"] > 0.7
     assert "library_name: ner-lab" in (tmp_path / "run/best/README.md").read_text()
+
+
+def relabelled(run, folder, change):
+    """Copies a tagger, and changes the list of names that its outputs have."""
+    shutil.copytree(run / "best", folder)
+    config = json.loads((folder / "config.json").read_text())
+    labels = change(list(config["id2label"].values()))
+    config |= {"id2label": dict(enumerate(labels)), "label2id": {label: index for index, label in enumerate(labels)}}
+    (folder / "config.json").write_text(json.dumps(config))
+    return folder
+
+
+def swap_people_and_places(labels):
+    return [label[:2] + {"PER": "LOC", "LOC": "PER"}.get(label[2:], label[2:]) for label in labels]
+
+
+@pytest.mark.parametrize("head", ["softmax", "spans"])
+def test_several_teachers_teach_the_mean_of_their_probabilities_by_name(head, trained, tmp_path):
+    teachers = [ner.load(trained), ner.load(relabelled(trained, tmp_path / "other", swap_people_and_places))]
+    labels, documents = teachers[0].labels, ner.read("sample:train")[:10]
+    model = teachers[0].model
+    model = TaggingModel(model.encoder, model.head_transform, HEADS[head](model.head.config, labels, TaggingConfig()))
+    teaching = Student(model, labels, temperature=1.0, weight=1.0).teaching
+    lengths = [len(words) for words in words_of(documents)]
+    alone, together = (
+        teaching.soft_targets(teaching.ask(some, documents), lengths, 1.0, 0.0) for some in (teachers[:1], teachers)
+    )
+    if head == "softmax":
+        first = np.concatenate(alone)
+        second = first[:, [labels.index(label) for label in swap_people_and_places(labels)]]
+        assert np.allclose(np.concatenate(together), (first + second) / 2, atol=0.01)
+        return
+    people = [
+        (value, both.probabilities[span], both.probabilities[span._replace(label="LOC")])
+        for one, both in zip(alone, together, strict=True)
+        for span, value in one.probabilities.items()
+        if span.label == "PER" and value > 0.99
+    ]
+    assert people
+    for value, person, place in people:
+        assert [person, place] == pytest.approx([value / 2] * 2, abs=0.005)
+
+
+def test_several_teachers_need_the_same_labels_and_stay_out_of_the_card(trained, checkpoint, tmp_path):
+    other = relabelled(trained, tmp_path / "other", lambda labels: [label.replace("LOC", "GPE") for label in labels])
+    with pytest.raises(UserError, match="need the same labels.*'B-GPE'"):
+        ner.train(student(checkpoint, trained, ckpt=[str(trained), str(other)]), tmp_path / "run")
+    ner.train(student(checkpoint, trained, ckpt=[str(trained), str(trained)]), tmp_path / "run")
+    ner.train(student(checkpoint, trained), tmp_path / "one")
+    assert losses(tmp_path / "run") == pytest.approx(losses(tmp_path / "one"), abs=1e-4)
+    card = (tmp_path / "run/best/README.md").read_text()
+    assert str(trained) not in card and card.count("- YOUR_MODEL") == 2
 
 
 def test_labels_are_ignored_and_held_out_text_is_left_out(trained, checkpoint, write, tmp_path, capsys):

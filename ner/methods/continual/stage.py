@@ -214,7 +214,7 @@ def _taught(
     """Returns examples with the teacher's soft targets. Ranks take whole buffers, so their number changes no bit."""
 
     def ask(buffers: Sequence[list[Document]]) -> list[list[np.ndarray]]:
-        return [student.teaching.ask(teacher, buffer) for buffer in buffers]
+        return [student.teaching.ask([teacher], buffer) for buffer in buffers]
 
     answers = [answer for buffer in world.map(ask, list(in_buffers(documents))) for answer in buffer]
     lengths = [len(sentence.words) for document in documents for sentence in document.sentences if sentence.words]

@@ -126,12 +126,12 @@ def _unlabelled_text(corpus: Corpus, held_keys: Collection[str]) -> list[Documen
 
 
 class Teacher:
-    """The teacher of a run. Its model is loaded only if the run has not yet kept all that it needs of it."""
+    """The tagger that teaches a run, or several as one. They load only if the run has not kept all that it needs."""
 
     def __init__(self, run: Run, gold_types: Collection[str]) -> None:
         self.run = run
         self.settings = run.config.teacher
-        self.loaded: Tagger | None = None
+        self.loaded: list[Tagger] = []
         described = run.remember("teacher", self._describe)
         self.word_rules = schema.build(WordRules, described["word_rules"])
         self.limits = schema.build(SpanLimits, described["limits"])
@@ -142,8 +142,17 @@ class Teacher:
         self.types = set(new_names.values())
 
     def _describe(self) -> dict[str, Any]:
-        tagger = self.tagger()
-        return {"labels": tagger.labels, "word_rules": asdict(tagger.word_rules), "limits": asdict(tagger.limits)}
+        first, *others = self.taggers()
+        word_rules, limits = first.word_rules, first.limits
+        for name, other in zip(self.settings.ckpt[1:], others, strict=True):
+            if unshared := sorted(set(first.labels) ^ set(other.labels)):
+                raise UserError(
+                    f"teacher.ckpt: several teachers need the same labels, but only one of {self.settings.ckpt[0]} "
+                    f"and {name} has {unshared[0]!r}"
+                )
+            word_rules = word_rules.with_units(other.word_rules.units)
+            limits = limits.joined(other.limits)
+        return {"labels": first.labels, "word_rules": asdict(word_rules), "limits": asdict(limits)}
 
     def _new_names(self, own_types: set[str], gold_types: Collection[str]) -> dict[str, str]:
         """Returns the student's name for each of the teacher's types that is taught."""
@@ -160,10 +169,11 @@ class Teacher:
                 warn(f"the teacher's type {name!r} is read as {usual!r}")
         return {name: spellings[new] for name, new in renamed.items()}
 
-    def tagger(self) -> Tagger:
-        if self.loaded is None:
-            files = self.run.open_checkpoint(str(self.settings.ckpt), "the teacher")
-            self.loaded = load_tagger(files, LoadOptions.on(self.run.hardware, labels=self.settings.labels))
+    def taggers(self) -> list[Tagger]:
+        if not self.loaded:
+            options = LoadOptions.on(self.run.hardware, labels=self.settings.labels)
+            files = [self.run.open_checkpoint(name, "the teacher") for name in self.settings.ckpt]
+            self.loaded = [load_tagger(checkpoint, options) for checkpoint in files]
         return self.loaded
 
     def teach(self, tagger: Tagger, student: Student, unlabelled: list[Document], dev: list[Corpus]) -> list[Any]:
@@ -194,12 +204,12 @@ class Teacher:
         for number in range(world.rank, len(buffers), world.size):
             if not paths[number].exists():
                 note(f"teacher: part {number + 1} of {len(buffers)}")
-                answers = student.teaching.ask(self.tagger(), buffers[number])
+                answers = student.teaching.ask(self.taggers(), buffers[number])
                 rows = torch.from_numpy(np.concatenate(answers))
                 counts = torch.tensor([len(answer) for answer in answers])
                 write_tensors(paths[number], {"rows": rows, "counts": counts}, {"format": str(FORMAT)})
         world.barrier()
-        self.loaded = None  # its memory is better spent on the student
+        self.loaded = []  # their memory is better spent on the student
 
         answers = []
         for path, buffer in zip(paths, buffers, strict=True):

@@ -26,16 +26,21 @@ class SpanTeaching:
     def length(self, sentence: Targets) -> int:
         return sentence.length
 
-    def ask(self, teacher: Tagger, documents: Sequence[Document]) -> list[np.ndarray]:
-        """Returns [spans, 4] for each sentence: a likely span's start, end, any label of its type, and probability."""
-        label_of_type = {split_tag(label)[1]: index for index, label in enumerate(teacher.labels)}
-        decoder = teacher.decoder()
-        answers = []
-        for scores in teacher.sentence_scores(documents):
-            spans = decoder.likely_spans(scores)
-            rows = [(start, end, label_of_type[name], value) for (start, end, name), value in spans.items()]
-            answers.append(np.array(rows).reshape(-1, 4))
-        return answers
+    def ask(self, teachers: Sequence[Tagger], documents: Sequence[Document]) -> list[np.ndarray]:
+        """Returns [spans, 4] for each sentence: a likely span's start, end, any label of its type, and probability.
+
+        Each teacher has rows of its own, which add up to the teachers' mean.
+        """
+        label_of_type = {split_tag(label)[1]: index for index, label in enumerate(teachers[0].labels)}
+        answers: dict[int, list[tuple[float, ...]]] = defaultdict(list)
+        for teacher in teachers:
+            decoder = teacher.decoder()
+            for number, scores in enumerate(teacher.sentence_scores(documents)):
+                answers[number] += [
+                    (start, end, label_of_type[name], value / len(teachers))
+                    for (start, end, name), value in decoder.likely_spans(scores).items()
+                ]
+        return [np.array(rows).reshape(-1, 4) for rows in answers.values()]
 
     def entities(self, answer: np.ndarray) -> list[tuple[Span, float]]:
         return self.head.decoder().best_first(self._probabilities(answer))
@@ -58,7 +63,7 @@ class SpanTeaching:
         return soft_targets.length - len(doubtful)
 
     def _probabilities(self, answer: np.ndarray) -> dict[Span, float]:
-        """Returns the teacher's spans under the student's types. Two types that were given one name add up."""
+        """Returns the teacher's spans under the student's types. The rows of one span and type add up."""
         probabilities: dict[Span, float] = defaultdict(float)
         for start, end, label, value in answer.tolist():
             span = Span(int(start), int(end), self.type_of_label[int(label)])

@@ -1,5 +1,6 @@
 """Carries one tagger's probabilities of tags over to another list of tags."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -23,9 +24,15 @@ class TagTeaching:
         self.teacher_labels = teacher_labels
         self.teacher_types = set(types_of(teacher_labels))
 
-    def ask(self, teacher: Tagger, documents: Sequence[Document]) -> list[np.ndarray]:
-        """Returns the teacher's answer for each sentence: its log-probabilities, [words, teacher's labels]."""
-        return list(map(teacher.decoder().tag_log_probabilities, teacher.sentence_scores(documents)))
+    def ask(self, teachers: Sequence[Tagger], documents: Sequence[Document]) -> list[np.ndarray]:
+        """Returns the log of the teachers' mean probabilities for each sentence, [words, the first one's labels]."""
+        answers = []
+        for teacher in teachers:
+            decoder = teacher.decoder()
+            columns = [teacher.labels.index(label) for label in teachers[0].labels]
+            scores = teacher.sentence_scores(documents)
+            answers.append([decoder.tag_log_probabilities(sentence)[:, columns] for sentence in scores])
+        return [np.logaddexp.reduce(sentence) - math.log(len(teachers)) for sentence in zip(*answers, strict=True)]
 
     def entities(self, answer: np.ndarray) -> list[tuple[Span, float]]:
         """Returns the entities that an answer holds, under the student's types."""
