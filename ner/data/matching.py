@@ -42,7 +42,7 @@ def pieces_of(text: str) -> tuple[str, ...]:
 class TermList:
     """Finds terms and patterns. Where matches overlap, the longest wins, and then the first."""
 
-    def __init__(self, terms: Sequence[Term], patterns: Sequence[Pattern] = ()) -> None:
+    def __init__(self, terms: Sequence[Term], patterns: Sequence[Pattern]) -> None:
         self.types = frozenset(term.label for term in terms) | {pattern.label for pattern in patterns}
         self.patterns = patterns
         self.by_key: dict[tuple[str, ...], list[Term]] = defaultdict(list)

@@ -18,6 +18,7 @@ SPLIT_WORDS = {
 }
 SHARD = re.compile(r"\d+-of-\d+")
 CUTS_A_WORD = "span that cuts a word"  # a kind of oddity
+GUESSED_HEADER = "first row taken for a header"  # a kind of oddity
 UNLABELLED = "\0unlabelled"  # the field that marks a text which `ner label` could not label; no file has this key
 
 

@@ -43,8 +43,8 @@ class Text(NamedTuple):
     encoding: str
 
 
-def read_text(path: Path, encoding: str | None = None) -> Text:
-    return decode(read_bytes(path), str(path), encoding)
+def read_text(path: Path) -> Text:
+    return decode(read_bytes(path), str(path))
 
 
 def read_bytes(path: Path) -> bytes:

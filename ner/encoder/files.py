@@ -11,6 +11,11 @@ NOT_FOUND = 404
 NOT_ALLOWED = (401, 403)  # the Hub does not tell strangers whether a model is private or does not exist
 
 
+def is_ours(config: dict[str, Any]) -> bool:
+    """Tells whether we wrote a config.json: any other writer that gives a `dtype` adds `transformers_version`."""
+    return "dtype" in config and "transformers_version" not in config
+
+
 class CheckpointFiles:
     """Fetches only the files that are asked for, and all of them from one commit."""
 
@@ -36,10 +41,8 @@ class CheckpointFiles:
     def ner_json(self) -> dict[str, Any]:
         """Returns our own file in a checkpoint. It is empty for a model that was made elsewhere."""
         content = self.json("ner.json")
-        # transformers never asks for ner.json, so a cache that it filled does not say whether there is one. Its
-        # config.json tells: of the writers that give a `dtype`, only we leave out `transformers_version`.
-        is_ours = "dtype" in self.config and "transformers_version" not in self.config
-        if not content and is_ours and self.is_offline and not self._is_known_absent("ner.json"):
+        # transformers never asks for ner.json, so a cache that it filled does not say whether there is one.
+        if not content and is_ours(self.config) and self.is_offline and not self._is_known_absent("ner.json"):
             raise self.error("was saved by ner-lab, and cannot be loaded without the settings in its ner.json")
         return content
 

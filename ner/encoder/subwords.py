@@ -1,6 +1,5 @@
 """A checkpoint's tokenizer, used word by word so that no subword can end up on the wrong word."""
 
-import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from ner.encoder.files import CheckpointFiles
 from ner.encoder.tokenizer_classes import TokenizerJson, named_token, read_tokenizer, steps_of
 from ner.messages import UserError
 from ner.storage import write_json, write_text
+from ner.text.letters import whole_characters
 
 USUAL_SPECIAL_TOKENS = {
     "cls_token": ("[CLS]", "<s>"),
@@ -19,7 +19,6 @@ USUAL_SPECIAL_TOKENS = {
     "unk_token": ("[UNK]", "<unk>"),
     "mask_token": ("[MASK]", "<mask>"),
 }
-SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Subwords:
@@ -51,8 +50,7 @@ class Subwords:
     def encode(self, words: Iterable[str]) -> dict[str, list[int]]:
         """Returns the ids of each distinct word. Every word gets at least one, if only the unknown token."""
         distinct = list(dict.fromkeys(words))
-        valid_unicode = [SURROGATE.sub("\ufffd", word) for word in distinct]
-        encodings = self.tokenizer.encode_batch_fast(valid_unicode, add_special_tokens=False)
+        encodings = self.tokenizer.encode_batch_fast(list(map(whole_characters, distinct)), add_special_tokens=False)
         by_word = {}
         for word, encoding in zip(distinct, encodings, strict=True):
             ids = encoding.ids or [self.unknown]

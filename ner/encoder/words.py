@@ -8,6 +8,7 @@ from typing import NamedTuple
 from torch import Tensor, nn
 
 from ner.encoder.collate import TokenBatch, collate_windows
+from ner.encoder.files import is_ours
 from ner.encoder.pretrained import Pretrained
 from ner.encoder.windows import cut_windows
 from ner.messages import UserError
@@ -74,5 +75,4 @@ def _is_saved_encoder(folder: Path) -> bool:
         return False
     config = read_json(folder / "config.json")
     has_no_head = any(name.endswith("Model") for name in config.get("architectures") or ())
-    is_ours = "dtype" in config and "transformers_version" not in config  # see `Pretrained.save`
-    return is_ours and has_no_head
+    return is_ours(config) and has_no_head

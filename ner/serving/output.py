@@ -16,7 +16,7 @@ from ner.data.to_record import to_record
 from ner.messages import UserError, counted, note, suggest, warn
 from ner.report.brackets import highlight
 from ner.serving.annotation import brat_configuration, to_brat, to_columns, to_doccano, to_label_studio
-from ner.serving.stream import stream_corpus
+from ner.serving.stream import STANDARD_INPUT, stream_corpus
 from ner.serving.table_writers import TABLE_FORMATS, writing
 from ner.storage import as_json_line, check_not_an_input, check_writable, write_text
 from ner.tagging.predictor import Predictor
@@ -71,7 +71,7 @@ def _is_of_a_labelling_tool(path: Path) -> bool:
     return TOOL_LABELS.search(start) is not None and OUR_ENTITIES.search(start) is None
 
 
-def write_tagged(tagged: Iterable[Tagged], style: str, out: Path | None, types: Sequence[str] = ()) -> None:
+def write_tagged(tagged: Iterable[Tagged], style: str, out: Path | None, types: Sequence[str]) -> None:
     """Writes to `out` or to standard output. `style` is the value of `--to`, and brat is to offer the `types`."""
     if style == "brat" and out:
         _write_brat(tagged, out, types)
@@ -108,7 +108,7 @@ def read_input(
 
 def check_spares_input(source: Source, outs: Sequence[Path]) -> None:
     source = with_split(source)
-    path = Path("/dev/stdin") if source.path == "-" else locate(source)
+    path = Path("/dev/stdin") if source.path == STANDARD_INPUT else locate(source)
     # One split of a corpus is no place for the predictions on another.
     known_files = [] if path is None else [path, *(path.rglob("*") if source.split else ())]
     for out in outs:

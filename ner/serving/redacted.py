@@ -6,9 +6,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from ner.data.formats.common.names import SPAN_KEYS
-from ner.data.formats.common.text_header import GUESSED_HEADER
 from ner.data.formats.common.text_rows import given_spans
-from ner.data.source import Corpus, option
+from ner.data.source import GUESSED_HEADER, Corpus, option
 from ner.messages import UserError
 from ner.serving.rows import Rows
 from ner.serving.table_writers import Row

@@ -3,7 +3,6 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path
 
 from ner.data.corpora import warn_of_oddities
@@ -13,7 +12,7 @@ from ner.data.terms import read_terms
 from ner.messages import UserError
 from ner.tagging.predictor import Predictor
 from ner.text.document import Concept, Document, Sentence, Span, in_characters
-from ner.text.projection import with_other_words
+from ner.text.projection import with_words_cut
 from ner.text.splitter import find_words
 from ner.text.visible import as_seen
 
@@ -98,11 +97,4 @@ def divided_at(document: Document, spans: Sequence[Span]) -> Document:
 
     seen = as_seen(document.text or "")
     cuts = sorted({seen.position_of(edge) for span in spans for edge in (span.start, span.end)})
-
-    def divide(sentence: Sentence) -> list[tuple[int, int]]:
-        offsets: list[tuple[int, int]] = []
-        for start, end in sentence.offsets or []:
-            offsets += pairwise([start, *cuts[bisect_right(cuts, start) : bisect_left(cuts, end)], end])
-        return offsets
-
-    return with_other_words(replace(document, sentences=sentences), seen, divide)
+    return with_words_cut(replace(document, sentences=sentences), seen, cuts)

@@ -12,7 +12,7 @@ from urllib.parse import unquote
 from ner.data.corpora import apply_options, default_name, locate, read_corpus, with_split
 from ner.data.formats import arrow, check_format_option, choose_format, read_file, remark_on_unused_options, xlsx
 from ner.data.formats.brat import is_half_of_a_pair
-from ner.data.formats.common.file import HEAD_CHARACTERS, InputFile
+from ner.data.formats.common.file import HEAD_CHARACTERS, InputFile, suffix_of
 from ner.data.formats.common.text_header import sheet_rows, under_header
 from ner.data.formats.common.text_rows import Numbered, RowReader, split_document
 from ner.data.formats.delimited import find_delimiter
@@ -278,7 +278,3 @@ def files_in(path: Path) -> list[Path]:
 
 def is_marker(name: str) -> bool:
     return name.startswith("_") and "=" not in name
-
-
-def suffix_of(path: Path | None) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix if path else ""

@@ -20,15 +20,15 @@ from ner.messages import import_extra
 from ner.report.escaping import for_spreadsheet
 from ner.storage import as_json_line, replacing
 from ner.text.document import Document
+from ner.text.letters import whole_characters
 
 NUMBER = re.compile(r"[-+]?\d+\.?\d*(?:[eE][-+]?\d+)?")
-SURROGATE = re.compile("[\ud800-\udfff]")
 ROW_GROUP_BYTES = 2**24
 DOCUMENT_COLUMNS = ("text", "entities")
 OUR_COLUMNS = ("entities", "relations", "groups", "facts")
 
 Row = dict[str, Any]
-Columns = dict[str, str]  # the names of their Arrow types, by the columns' names
+Columns = dict[str, str]  # each column's name, with the name of its Arrow type
 
 
 class TableFormat(NamedTuple):
@@ -146,7 +146,7 @@ def _as_parquet(rows: list[Row], types: dict[str, Any], header_if_empty: Iterabl
     pa, parquet = _arrow()
     columns = {}
     for key in dict.fromkeys(key for row in rows for key in row) or header_if_empty:
-        columns[_whole_characters(key)] = _to_array([row.get(key) for row in rows], types.get(key))
+        columns[whole_characters(key)] = _to_array([row.get(key) for row in rows], types.get(key))
     content = io.BytesIO()
     parquet.write_table(pa.table(columns), content)
     return content.getvalue()
@@ -161,14 +161,10 @@ def _to_array(values: list[Any], arrow_type: Any) -> Any:
     try:
         array = pa.array([value.scalar if isinstance(value, ArrowCell) else value for value in values], arrow_type)
     except UnicodeError:
-        return _to_array(json.loads(_whole_characters(json.dumps(values, ensure_ascii=False))), arrow_type)
+        return _to_array(json.loads(whole_characters(json.dumps(values, ensure_ascii=False))), arrow_type)
     except (pa.ArrowException, OverflowError):
         return _as_text(values)
     return _as_text(values) if "struct<>" in str(array.type) else array  # Parquet cannot hold an empty object
-
-
-def _whole_characters(text: str) -> str:
-    return SURROGATE.sub("\ufffd", text)  # JSON can hold half of an emoji, and Parquet cannot
 
 
 def join_parquet(parts: Sequence[Path], out: Path, columns: Columns) -> None:
@@ -227,7 +223,7 @@ def _arrow() -> tuple[Any, Any]:
 def _as_text(values: list[Any]) -> Any:
     pa, _ = _arrow()
     texts = [value if value is None or isinstance(value, str) else as_json_line(finite(value)) for value in values]
-    return pa.array([text and _whole_characters(text) for text in texts], pa.string())
+    return pa.array([text and whole_characters(text) for text in texts], pa.string())
 
 
 def _as_lines(records: list[dict[str, Any]]) -> bytes:

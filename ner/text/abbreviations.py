@@ -18,7 +18,7 @@ TITLES = word_set(
 # These may also be the last word of a sentence.
 ABBREVIATIONS = word_set("Inc Ltd Corp Co Bros Jr Sr Dept Univ Ave Blvd Rd Calif etc")
 REFERENCES = word_set("al No no p pp")  # et al. 2020; No. 5
-# All of the above and these are known in any letter case.
+# These, and TITLES and ABBREVIATIONS, are known in any letter case.
 ANY_CASE = word_set("mfg pty pvt intl natl assn assoc inst hosp govt cie esq ул им проф डॉ प्रो श्री")
 ANY_CASE |= {word.casefold() for word in TITLES | ABBREVIATIONS}
 # These stand within an address or before a name in other languages, even after a number. In capitals they are acronyms.

@@ -64,7 +64,7 @@ def takes_its_dot(words: list[str], index: int) -> bool:
     if index + 2 == len(words):  # the dot ends the sentence
         return False
     is_initial = len(word) == 1 and word.isupper()
-    return is_initial or (is_abbreviation(words, index))
+    return is_initial or is_abbreviation(words, index)
 
 
 def touches_previous(sentence: Sentence, index: int) -> bool:

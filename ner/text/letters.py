@@ -24,6 +24,7 @@ UNSEEN = "[\u00ad\u200b\u2060\ufeff]"  # the soft hyphen, and three spaces witho
 UNSEEN_IN_A_WORD = re.compile(rf"({UNSEEN}(?<=\w.){UNSEEN}*)(?=\w)")
 # A letter with its marks or Hangul's jamo. Normalising a run of any length would take quadratic time.
 MAY_COMPOSE = re.compile(rf"\S?[{MARKS}\u1160-\u11ff]{{1,30}}|[^\x00-\u02ff]")
+SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def plain_letters(text: EditedText) -> EditedText:
@@ -40,6 +41,11 @@ def plain_punctuation(text: EditedText) -> EditedText:
 
 def plain_word(word: str) -> str:
     return word if word.isascii() else plain_letters(EditedText.of(word)).text
+
+
+def whole_characters(text: str) -> str:
+    """Replace each surrogate, such as half of an emoji. JSON can hold one, and UTF-8 cannot."""
+    return SURROGATE.sub("\ufffd", text)
 
 
 def usual_form(found: re.Match[str]) -> str:

@@ -17,10 +17,6 @@ class Placement(NamedTuple):
     spans: list[Span | None]  # one for each string, in characters; None if the text does not hold it
     repeats: list[Span]  # where a string comes again later in the text, without having been listed again
 
-    @property
-    def unplaced(self) -> int:
-        return self.spans.count(None)
-
 
 def place_strings(document: Document, strings: Sequence[tuple[str, str]], in_order: bool = True) -> Placement:
     """Find a span for each (string, type), in a document whose text has been split into words.

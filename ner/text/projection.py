@@ -1,9 +1,9 @@
 """Project a document's character spans onto its words, which are what a model reads."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from ner.text.document import Document, Relation, Sentence, Span
 from ner.text.edits import EditedText
@@ -29,6 +29,18 @@ def with_other_words(
     divided = replace(document, sentences=sentences)
     project_onto_words(divided)
     return divided
+
+
+def with_words_cut(document: Document, seen: EditedText, cuts: Sequence[int]) -> Document:
+    """Return the document with its words divided at the `cuts`, which are sorted positions in the text as `seen`."""
+
+    def divide(sentence: Sentence) -> list[tuple[int, int]]:
+        offsets: list[tuple[int, int]] = []
+        for start, end in sentence.offsets or []:
+            offsets += pairwise([start, *cuts[bisect_right(cuts, start) : bisect_left(cuts, end)], end])
+        return offsets
+
+    return with_other_words(document, seen, divide)
 
 
 def project_onto_words(document: Document) -> None:

@@ -89,7 +89,7 @@ def usual_spellings(counts: Mapping[str, int], known: Collection[str] = ()) -> d
     return {name: name if name in known else usual[type_key(name)] for name in counts}
 
 
-def standard_spellings(tags: Iterable[str], bare: bool = False, known: Collection[str] = ()) -> dict[str, str]:
+def standard_spellings(tags: Iterable[str], bare: bool = False) -> dict[str, str]:
     """Map each of a file's tags to one spelling: `b-per` and `B_PER` become `B-PER` where that is the usual form.
 
     With `bare`, or where types stand alone and nothing starts with B- or I-, a tag such as E-MAIL is a whole type.
@@ -107,7 +107,7 @@ def standard_spellings(tags: Iterable[str], bare: bool = False, known: Collectio
     type_counts: Counter[str] = Counter()
     for tag, (_, name) in parts.items():
         type_counts[name] += counts[tag]
-    usual = usual_spellings(type_counts, known)
+    usual = usual_spellings(type_counts)
     spellings = {tag: f"{role}-{usual[name]}" for tag, (role, name) in parts.items()}
     return {tag: spellings.get(tag, "O") for tag in counts}
 

@@ -6,15 +6,15 @@ Checkpoints store the names of their units, so what a name means must stay as it
 
 import re
 import unicodedata
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from ner.text.document import INVISIBLE, Document, Sentence
-from ner.text.projection import with_other_words
+from ner.text.document import INVISIBLE, Document
+from ner.text.projection import with_words_cut
 from ner.text.splitter import find_words
 from ner.text.visible import as_seen
 
@@ -90,15 +90,7 @@ def split_words(document: Document, units: Sequence[str]) -> Document:
     seen = as_seen(document.text)
     cuts = [start + cut for start, end in find_words(seen.text) for cut in cuts_in(seen.text[start:end], tuple(units))]
     cuts = [cut for cut in cuts if seen.ends[cut - 1] <= seen.starts[cut]]  # a ligature has no offset inside it
-
-    def divide(sentence: Sentence) -> list[tuple[int, int]]:
-        offsets: list[tuple[int, int]] = []
-        for start, end in sentence.offsets or []:
-            inside = cuts[bisect_right(cuts, start) : bisect_left(cuts, end)]
-            offsets += pairwise([start, *inside, end])
-        return offsets
-
-    return with_other_words(document, seen, divide)
+    return with_words_cut(document, seen, cuts)
 
 
 def describe_units(units: Sequence[str]) -> str:

@@ -43,7 +43,7 @@ def test_where_strings_go(text, strings, extents):
 def test_strings_that_the_text_lacks_are_counted():
     placement = place("Anna paid 3.5", "Ann", "", " ", "5", "Anna", "Anna paid 3.5 more")
     assert placement.spans == [None, None, None, None, Span(0, 4, "X"), None]
-    assert placement.unplaced == 5
+    assert placement.spans.count(None) == 5
 
 
 def test_unlisted_repeats_are_told_apart():
@@ -68,5 +68,5 @@ def test_many_strings_in_a_long_text_are_quick():
     names = [f"Name{number}" for number in range(10_000)] + ["Tom"] * 10_000
     document = split_text(" met ".join(names))
     started = time.process_time()
-    assert place_strings(document, [(name, "X") for name in names]).unplaced == 0
+    assert None not in place_strings(document, [(name, "X") for name in names]).spans
     assert time.process_time() - started < 5

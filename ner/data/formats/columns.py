@@ -10,13 +10,13 @@ from typing import NamedTuple
 from ner.data.formats.common.evidence import Evidence, cannot_be_prose, is_tag, tag_evidence
 from ner.data.formats.common.file import InputFile
 from ner.data.formats.common.word_rows import Blocks, read_blocks, split_at_tabs
+from ner.data.formats.conllu import NEW_DOCUMENT
 from ner.data.source import Corpus
 from ner.text.document import Document
 from ner.text.tags import PREFIXED
 
 QUOTED = re.compile(r'"(?:[^"]|"")+"')
 METADATA = re.compile(r"#\s*\w[\w.: -]*=(?:\s|$)")  # as in "# sent_id = 4"
-NEW_DOCUMENT = re.compile(r"#\s*newdoc\b")
 RANGE_OR_EMPTY_NODE = re.compile(r"\d+[-.]\d+")
 SAMPLE_LINES = 20_000  # enough to learn the separator and the tags
 # Lines of prose could end in what looks like a tag a few times in a row, but not many times.

@@ -33,9 +33,8 @@ STACKED_ITEM = re.compile(r"(?:\\.|[^|\\])+")
 NUMBERED = re.compile(r"(.*?)(?:(?<!\\)\[(\d{1,9})(?:_(\d{1,9}))?\])?")
 ESCAPE = re.compile(r"\\(.)")
 ESCAPED_SPACES = {"t": "\t", "n": "\n", "r": "\r"}
-GRAMMAR_LAYER = re.compile(
-    r"\.api\.(?:lexmorph|segmentation|syntax|metadata|pdf|transform)\."
-)  # built in, not entities
+# INCEpTION's built-in layers that hold no entities.
+GRAMMAR_LAYER = re.compile(r"\.api\.(?:lexmorph|segmentation|syntax|metadata|pdf|transform)\.")
 NO_ANNOTATION = "_"
 NO_VALUE = "*"
 FIXED_COLUMNS = 3  # the address, the offsets and the token

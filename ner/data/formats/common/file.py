@@ -15,6 +15,10 @@ HEAD_CHARACTERS = 200_000
 HEAD_LINES = 2000
 
 
+def suffix_of(path: Path | None) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix if path else ""
+
+
 @dataclass
 class InputFile:
     """A file's bytes, which are decoded when a reader first asks for text."""
@@ -35,7 +39,7 @@ class InputFile:
 
     @property
     def suffix(self) -> str:
-        return Path(self.path.name.lower().removesuffix(".gz")).suffix if self.path else ""
+        return suffix_of(self.path)
 
     @property
     def is_binary(self) -> bool:

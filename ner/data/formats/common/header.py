@@ -7,11 +7,12 @@ from typing import NamedTuple
 from ner.data.formats.common.cells import SPAN_LIST
 from ner.data.formats.common.evidence import tag_evidence
 from ner.data.formats.common.names import LABEL_COLUMNS, TEXT_KEYS, WORD_KEYS, find_column, plain_name
-from ner.data.source import Corpus, Source
+from ner.data.source import GUESSED_HEADER, Corpus, Source
 
 CONTENT_COLUMNS = frozenset({*WORD_KEYS, *TEXT_KEYS, "form"})
 HEADER_WITHIN = 30  # rows
 LONGEST_TITLE = 3  # words
+TOO_MANY_CELLS = "more cells than the header has, as if a cell that holds the separator had no quotes round it"
 
 
 class Row(NamedTuple):
@@ -42,8 +43,7 @@ class Table:
         self.faults: dict[int, str] = {}
         if titles and corpus.unit == "line":
             self.width = len(titles)
-            problem = "more cells than the header has, as if a cell that holds the separator had no quotes round it"
-            self.faults = {row.line: problem for row in body if row.used_width > self.width}
+            self.faults = {row.line: TOO_MANY_CELLS for row in body if row.used_width > self.width}
         else:
             self.width = max([len(titles), *(row.used_width for row in body)])
 
@@ -53,7 +53,7 @@ class Table:
         self.names = [plain_name(title) for title in self.titles]
         self.keys = distinct_names(self.titles)
 
-    def column(self, given: str | None, usual: Iterable[str] = ()) -> int | None:
+    def column(self, given: str | None, usual: Iterable[str]) -> int | None:
         """Find the column that an option names or numbers, or else the first that has one of the `usual` names."""
         if given:
             return find_column(given, self.titles, self.corpus)
@@ -87,7 +87,7 @@ def choose_header(rows: list[Row], corpus: Corpus) -> Row | None:
         if not corpus.labelled and any(cell.startswith(" ") for cell in rows[index].cells):
             return None  # a space after the comma makes it prose
         if not corpus.labelled:  # no labels below it bear the guess out
-            corpus.remark("first row taken for a header", rows[index].line, repr(" ".join(rows[index].cells)[:60]))
+            corpus.remark(GUESSED_HEADER, rows[index].line, repr(" ".join(rows[index].cells)[:60]))
     if rows[index].line:  # the titles of records stand on no line
         corpus.how["header"] = f"{corpus.unit} {rows[index].line}"
     if index:

@@ -245,7 +245,7 @@ def read_words_with_spans(records: list[Record], word_key: str, span_key: str | 
     # Ends are inclusive in GLiNER's records, and where spans start at their end. One such among many is only a fault.
     empty = sum(span.start == span.end for spans in written for span in spans)
     inclusive = word_key == "tokenized_text" or empty > 0.05 * sum(map(len, written))
-    convention = corpus.source.offsets or ("0-inclusive" if inclusive else "0-exclusive")
+    convention = corpus.source.offsets or ("0-inclusive" if inclusive else AS_GIVEN)
     corpus.settle(offsets=convention)
     corpus.how["offsets"] = f"{convention}, in words"
     to_start, to_end = SHIFTS.get(convention, (0, 0))

@@ -6,13 +6,10 @@ from itertools import chain, islice
 from statistics import median
 
 from ner.data.formats.common.evidence import is_tag
-from ner.data.formats.common.header import HEADER_WITHIN, LONGEST_TITLE, Row, distinct_names
+from ner.data.formats.common.header import HEADER_WITHIN, LONGEST_TITLE, TOO_MANY_CELLS, Row, distinct_names
 from ner.data.formats.common.names import TEXT_KEYS, plain_name
 from ner.data.formats.common.text_rows import TEXT_NAMES, Numbered, count_words
-from ner.data.source import Corpus, Fault
-
-GUESSED_HEADER = "first row taken for a header"
-TOO_MANY_CELLS = "more cells than the header has, as if a cell that holds the separator had no quotes round it"
+from ner.data.source import GUESSED_HEADER, Corpus, Fault
 
 
 def under_header(rows: Iterator[Row], delimiter: str, corpus: Corpus) -> Iterator[Numbered]:

@@ -13,7 +13,7 @@ from ner.data.formats.common.names import SPAN_KEYS, TAG_KEYS, WORD_COLUMNS, pla
 from ner.data.formats.common.spans import Record, parts_of, whole_number
 from ner.data.source import Corpus, Fault, Source, option
 from ner.text.document import Document, Span
-from ner.text.letters import UNSPACED_CHARACTER
+from ner.text.letters import CHARACTERS_PER_WORD, UNSPACED_CHARACTER
 from ner.text.splitter import split_text
 
 Numbered = tuple[int, Any]  # a row after its line: a dict of cells, any other value of JSON, or a Fault
@@ -92,7 +92,7 @@ def count_words(cell: Any) -> float:
     if isinstance(cell, list):
         return sum(map(count_words, cell[:SAMPLE_CHARACTERS]))
     start = cell[:SAMPLE_CHARACTERS] if isinstance(cell, str) else ""
-    return max(len(WORD.findall(start)), len(UNSPACED_CHARACTER.findall(start)) / 2)
+    return max(len(WORD.findall(start)), len(UNSPACED_CHARACTER.findall(start)) / CHARACTERS_PER_WORD)
 
 
 def choose_text_column(columns: Columns, corpus: Corpus, is_whole: bool) -> str | None:

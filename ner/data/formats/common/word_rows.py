@@ -11,7 +11,7 @@ from ner.data.formats.common.evidence import Evidence, count_inside, count_tags,
 from ner.data.formats.common.layers import Layered, judge_layers
 from ner.data.formats.common.names import check_one_gold, find_column, likely_gold
 from ner.data.formats.common.tagged import TaggedSentence, read_tagged
-from ner.data.source import Corpus, Fault, flag, option
+from ner.data.source import GUESSED_HEADER, Corpus, Fault, flag, option
 from ner.text.document import Document
 from ner.text.tags import OUTSIDE, PREFIXED, split_tag
 
@@ -79,7 +79,7 @@ def read_blocks(
     corpus.label_column = name_columns(tags, titles) or None
 
     if tag is not None and not any(titles) and starts_with_header(blocks, tag):
-        corpus.remark("first row taken for a header", blocks[0].lines.pop(0), " ".join(blocks[0].rows.pop(0)))
+        corpus.remark(GUESSED_HEADER, blocks[0].lines.pop(0), " ".join(blocks[0].rows.pop(0)))
         blocks = [block for block in blocks if block.rows]
     if len(blocks) == 1:
         spare_columns = [column for column in range(width) if column not in (word, *tags)] if width > 2 else []
