@@ -27,7 +27,7 @@ from ner.tagging.evaluate import evaluate_tagger
 from ner.tagging.predictor import Predictor
 from ner.training.distributed import World, joined_world
 
-# Each module has a `TASK`, and is imported only when it is needed.
+# Each module has a `TASK`.
 TASKS = {
     "tagging": "ner.tagging.task",
     "relations": "ner.relations.task",

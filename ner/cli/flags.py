@@ -84,10 +84,6 @@ def add_decoding_flags(parser: ArgumentParser) -> None:
     )
 
 
-def add_terms_flag(parser: ArgumentParser) -> None:
-    parser.add_argument("--terms", metavar="FILE", help="terms and patterns, whose matches win over the model's")
-
-
 def add_linker_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--linker", metavar="VOCABULARY_OR_RUN", help="give each entity an id, its name and a score")
     parser.add_argument("--link-types", action="append", metavar="A,B", help="the types that the linker is for")

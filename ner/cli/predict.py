@@ -14,7 +14,7 @@ KINDS_OF_ROWS = ("mentions", "redacted")  # values of --to that leave the format
 def add_flags(parser: ArgumentParser) -> None:
     flags.add_tagger_flags(parser)
     parser.add_argument("files", nargs="*", metavar="FILE", help="default: standard input")
-    flags.add_terms_flag(parser)
+    parser.add_argument("--terms", metavar="FILE", help="terms and patterns, whose matches win over the model's")
     flags.add_linker_flags(parser)
     flags.add_output_flags(parser, *KINDS_OF_ROWS)
     parser.add_argument(

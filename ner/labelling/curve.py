@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TypedDict
 
-from ner.messages import UserError, import_extra, note, silenced
+from ner.messages import UserError, import_extra, silenced
 from ner.report.escaping import on_one_line
+from ner.report.sweeps import save_plot
 from ner.report.terminal import columns, f1_interval, percent
 from ner.runs.folder import Report
 from ner.runs.splits import load_splits
 from ner.runs.sweep import Cell
 from ner.scoring.scores import ScoreRow
-from ner.storage import replacing
 
 
 class Point(TypedDict):
@@ -54,9 +54,7 @@ def plot_curve(points: Sequence[Point], path: Path) -> None:
     panel.set_ylabel("strict micro F1, with its 95% interval")
     for text in panel.legend().get_texts():
         text.set_parse_math(False)
-    with replacing(path) as temporary:
-        figure.savefig(temporary, dpi=150)
-    note(f"plot: {path}")
+    save_plot(figure, path)
 
 
 def check_cells(cells: Sequence[Cell]) -> None:

@@ -2,7 +2,6 @@
 
 import tempfile
 from dataclasses import replace
-from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -59,18 +58,20 @@ def audit_by_training(config: Config, source: Source) -> tuple[list[Finding], li
     config = replace(config, data=DataConfig(train=()), tracking=TrackingConfig())
     by_document: dict[int, list[Opinion]] = {}
 
-    def judge_fold(held: Corpus, run: Run, splits: Splits) -> None:
-        tagger = new_tagger(run, splits, types)
-        fit_tagger(run, tagger, splits, splits.train)
-        by_document.update(zip(map(id, held.documents), opinions(tagger, held.documents, types), strict=True))
+    def judge_fold(kept: list[Document], held: list[Document]) -> None:
+        def train(run: Run, splits: Splits) -> None:
+            tagger = new_tagger(run, splits, types)
+            fit_tagger(run, tagger, splits, kept)
+            by_document.update(zip(map(id, held), opinions(tagger, held, types), strict=True))
+
+        splits = Splits(kept, dev=[], test=[], read=[])
+        with tempfile.TemporaryDirectory() as folder:
+            execute(config, Path(folder), lambda _: splits, train, resume=False, overwrite=False)
 
     for number, (kept, held) in enumerate(folds, 1):
         if data.folds:
             note(f"fold {number} of {len(folds)}")
-        splits = Splits(kept, dev=[], test=[], read=[])
-        with tempfile.TemporaryDirectory() as folder:
-            train = partial(judge_fold, replace(corpus, documents=held))
-            execute(config, Path(folder), partial(_given, splits), train, resume=False, overwrite=False)
+        judge_fold(kept, held)
     return audit([opinion for document in documents for opinion in by_document[id(document)]], types)
 
 
@@ -87,10 +88,6 @@ def _brief_training(config: Config, documents: list[Document], language: str | N
     if "encoder.name" in (config.given or ()):
         return settings
     return settings | choose_encoder(facts, is_small=True).settings
-
-
-def _given(splits: Splits, config: Config) -> Splits:
-    return splits
 
 
 def _read(source: Source) -> Corpus:

@@ -17,7 +17,7 @@ from ner.config.sections import LinkingConfig
 from ner.encoder.model import encode_windows
 from ner.encoder.pretrained import Pretrained
 from ner.encoder.windows import NUM_SPECIAL_TOKENS, Window
-from ner.hardware import Hardware, to_device
+from ner.hardware import Hardware, to_device, without_autocast
 from ner.linking.candidates import Candidate, Evidence, Finder, Query
 from ner.linking.linker import Link, Linker
 from ner.messages import UserError
@@ -94,7 +94,7 @@ class LinkingModel(nn.Module):
                 is_padding[row, column] = False
 
         vectors = self.vectors(list(places), device)
-        with torch.autocast(device.type, enabled=False):  # candidates differ by less than half precision can show
+        with without_autocast(device):  # candidates differ by less than half precision can show
             products = vectors[to_device(mentions, device)].unsqueeze(1) * vectors[to_device(names, device)]
             scores = self.head(torch.cat([products.sum(-1, keepdim=True), to_device(evidence, device)], dim=-1))
         return F.pad(scores.masked_fill(to_device(is_padding, device), -torch.inf), (0, 1)).log_softmax(dim=1)

@@ -16,7 +16,7 @@ from ner.runs.folder import Report
 from ner.runs.task import EvaluateRequest
 from ner.scoring.bootstrap import MIN_DOCUMENTS, interval, resample
 from ner.scoring.familiarity import TrainingText
-from ner.scoring.strict import F1, precision_recall_f1
+from ner.scoring.strict import F1, GOLD, PREDICTED, Scores, name_scores, precision_recall_f1
 from ner.tagging.evaluate import Evaluation, evaluate_tagger, full_report
 from ner.tagging.predictor import Predictor
 from ner.training.distributed import World
@@ -28,10 +28,7 @@ class Accuracy(TypedDict):
     mentions: int
 
 
-class ConceptScores(TypedDict):
-    precision: float
-    recall: float
-    f1: float
+class ConceptScores(Scores):
     interval: list[float]
     gold: int
     predicted: int
@@ -114,11 +111,9 @@ def score_concepts(gold: Sequence[set[int | str]], predicted: Sequence[set[int |
     """Gives the micro scores of each document's set of concepts, wherever and however often they are mentioned."""
     units = [(len(wanted & found), len(found), len(wanted)) for wanted, found in zip(gold, predicted, strict=True)]
     totals, resampled = resample(units, np.array, (3,))
-    precision, recall, f1 = precision_recall_f1(totals).tolist()
+    scores = name_scores(precision_recall_f1(totals))
     bounds = interval(precision_recall_f1(resampled)[..., F1])
-    return ConceptScores(
-        precision=precision, recall=recall, f1=f1, interval=bounds, gold=int(totals[2]), predicted=int(totals[1])
-    )
+    return {**scores, "interval": bounds, "gold": int(totals[GOLD]), "predicted": int(totals[PREDICTED])}
 
 
 def evaluate_with_linker(request: EvaluateRequest, tagger: Predictor) -> tuple[list[Report], str]:

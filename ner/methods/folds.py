@@ -16,7 +16,6 @@ from ner.scoring.calibration import Judged
 from ner.scoring.predictions import read_run_predictions, run_records
 from ner.scoring.scores import score_passages
 from ner.tagging import train as plain
-from ner.tagging.train import calibration_from
 
 FOLD_RUNS = "folds/[0-9]*/run.json"  # each fold is a run of its own, until the whole run has finished
 OUT_OF_FOLD = "out-of-fold"  # the name of the pooled predictions
@@ -43,7 +42,7 @@ def train(run: Run, splits: Splits) -> Results:
 
     note("training on all folds")
     # Without dev the folds' scores are raw, so they show how far those of a model like this one can be trusted.
-    tagger.calibration = calibration_from([entity for _, record in records for entity in _judged(record)])
+    tagger.calibration = plain.calibration_from([entity for _, record in records for entity in _judged(record)])
     splits = replace(splits, train=share_of(splits.train, data.train_fraction, data.seed))
     progress = plain.fit_tagger(run, tagger, splits, splits.train)
     results = run.finish(progress, plain.final_scores(run, splits, progress) | {"out_of_fold": report})

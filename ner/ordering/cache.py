@@ -19,7 +19,7 @@ from ner.training.log import SECONDS_BETWEEN_LINES
 
 FORMAT = 1
 CELLS_PER_FILE = 2048
-PRECISION_KEYS = {"fp32": False, "bf16": True, "fp16": "fp16"}  # as they enter a file's name
+PRECISION_KEYS = {"fp32": False, "bf16": True, "fp16": "fp16"}  # as they enter the names of stored files
 
 
 def cached_vectors(

@@ -120,7 +120,7 @@ class Decoders(nn.Module):
     """Two interleaved stacks of decoder layers, one over the gaps and one over the markdown cells."""
 
     def __init__(
-        self, code_width: int, markdown_width: int, layers: int, dropout_p: float, matcher: bool, reviser: bool = False
+        self, code_width: int, markdown_width: int, layers: int, dropout_p: float, matcher: bool, reviser: bool
     ) -> None:
         super().__init__()
         width = code_width

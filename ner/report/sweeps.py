@@ -119,6 +119,10 @@ def plot_sweep(rows: list[Row], path: Path) -> None:
     caption = f"100 × the score: each seed, and mean ± standard deviation ({BEST_MARK} best on dev)"
     figure.supxlabel(caption, fontsize="medium")
     figure.supylabel(", ".join(rows[0]["settings"]), fontsize="medium")
+    save_plot(figure, path)
+
+
+def save_plot(figure: Any, path: Path) -> None:
     with replacing(path) as temporary:
         figure.savefig(temporary, dpi=150)
     note(f"plot: {path}")

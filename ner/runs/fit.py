@@ -154,10 +154,8 @@ def _prepare_folder(out: Path, record: dict[str, Any], resume: bool, overwrite: 
             raise UserError(f"{out} holds {present[0]}, which ner.fit did not write; choose another folder")
     elif resume and has_output:
         check_format(stored, FORMAT, out / RECORD_FILE)
-        fixed = [key for key in record if key in stored and key not in FREE_KEYS]
-        if changes := [
-            f"{key} was {stored[key]} and is now {record[key]}" for key in fixed if stored[key] != record[key]
-        ]:
+        if changed := [key for key in record if key not in FREE_KEYS and stored.get(key, record[key]) != record[key]]:
+            changes = (f"{key} was {stored[key]} and is now {record[key]}" for key in changed)
             raise UserError(f"cannot resume {out}: {'; '.join(changes)}. Undo that, or choose another folder")
         return
     elif has_output and not overwrite:

@@ -65,6 +65,10 @@ def documents_of(corpora: Sequence[Corpus]) -> list[Document]:
     return [document for corpus in corpora for document in corpus.documents]
 
 
+def count_sentences(documents: Sequence[Document]) -> int:
+    return sum(len(document.sentences) for document in documents)
+
+
 def load_splits(settings: DataConfig, needs_train: bool = True) -> Splits:
     return divide(read_splits(settings), settings, needs_train)
 
@@ -96,7 +100,7 @@ def divide(splits: Splits, settings: DataConfig, needs_train: bool = True) -> Sp
 def _hold_out(splits: Splits, role: str, fraction: float, seed: int) -> Corpus:
     """Moves a share of the training documents into a new set."""
     splits.train, held = hold_out(splits.train, fraction, seed)
-    sentences = counted(sum(len(document.sentences) for document in held), "sentence")
+    sentences = counted(count_sentences(held), "sentence")
     note(f"{role}: held out {sentences} of the training data (data.seed {seed})")
     return Corpus(HELD_OUT, "held-out", f"the held-out {role} set", documents=held)
 
@@ -187,10 +191,9 @@ def read_again(run: RunFolder) -> Splits | None:
     """Reads a run's sources as they are now, or returns None if that is no longer possible."""
     try:
         with silenced():
-            splits = load_splits(run.config().data, needs_train=False)
+            return load_splits(run.config().data, needs_train=False)
     except UserError:
         return None
-    return splits
 
 
 def is_same_data(run: RunFolder, role: str, documents: list[Document]) -> bool:

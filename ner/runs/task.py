@@ -29,7 +29,7 @@ class Recipe:
     applies: Callable[[Config], bool] = lambda config: True
     # Refuses settings that do not go together, and returns the config with the recipe's own defaults.
     check_config: Callable[[Config], Config]
-    # Reads the data. The result is a `runs.run.Data`.
+    # Reads the data. The result is a `runs.resuming.Data`.
     load_data: Callable[[Config], Any]
     # Builds a model, calls `run.fit`, scores the test sets, and returns `run.finish(...)`.
     train: Callable[[Run, Any], Results]

@@ -9,6 +9,7 @@ import numpy as np
 
 from ner.data.source import Source
 from ner.schema import Range
+from ner.scoring.passages import is_scored
 from ner.text.document import Document
 
 NUM_BINS = 10
@@ -63,7 +64,7 @@ class Calibration:
     def __call__(self, probability: float) -> float:
         if not self.entities:
             return probability
-        return (1 + math.tanh((self.slope * _log_odds(probability) + self.bias) / 2)) / 2  # this form cannot overflow
+        return (1 + math.tanh((self.slope * log_odds(probability) + self.bias) / 2)) / 2  # this form cannot overflow
 
 
 def fit_calibration(judged: Sequence[Judged]) -> Calibration:
@@ -72,7 +73,7 @@ def fit_calibration(judged: Sequence[Judged]) -> Calibration:
     # Platt's targets stop short of 0 and 1, so that a dev set with no mistake does not promise certainty.
     num_right = is_right.sum()
     targets = np.where(is_right, (num_right + 1) / (num_right + 2), 1 / (len(judged) - num_right + 2))
-    features = np.column_stack([list(map(_log_odds, confidences)), np.ones(len(judged))])
+    features = np.column_stack([list(map(log_odds, confidences)), np.ones(len(judged))])
     prior = np.diag([PRIOR_WEIGHT, 1e-6])
 
     line = np.zeros(2)
@@ -88,8 +89,8 @@ def fit_calibration(judged: Sequence[Judged]) -> Calibration:
     return Calibration(max(float(line[0]), LEAST_SLOPE), float(line[1]), len(judged))
 
 
-def _log_odds(probability: float) -> float:
-    clipped = min(max(probability, MOST_CERTAIN), 1 - MOST_CERTAIN)
+def log_odds(probability: float, margin: float = MOST_CERTAIN) -> float:
+    clipped = min(max(probability, margin), 1 - margin)
     return math.log(clipped / (1 - clipped))
 
 
@@ -103,7 +104,7 @@ def judge(gold: Sequence[Document], predicted: Sequence[Document], source: Sourc
         else:
             is_right = list(map(set(truth.entities).__contains__, guess.entities))
         for span, confidence, right in zip(guess.spans, confidences, is_right, strict=True):
-            if source.renamed(span.label) and (truth.annotated is None or span.label in truth.annotated):
+            if is_scored(span.label, truth, source):
                 yield Judged(confidence, right)
 
 

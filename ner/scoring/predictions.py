@@ -59,7 +59,7 @@ def without_unscored_types(prediction: Document, gold: Document, source: Source)
     return prediction
 
 
-def read_passages(source: Source, gold: Source | None = None, column: str | None = None) -> list[Passage]:
+def read_passages(source: Source, gold: Source | None, column: str | None = None) -> list[Passage]:
     """Read the predictions in `source`, from `column` if that is given, beside their gold.
 
     Without `gold`, the one file holds both: it is a run's own, or has two columns of labels as conlleval takes them.

@@ -52,11 +52,8 @@ class TaggingModel(nn.Module):
         """Returns the loss with the tensors behind it, to which a student or a relation head adds its own loss."""
         hidden = self.encoder(batch.tokens, batch.label_positions)
         scores = self.scores(hidden, [gold.length for gold in batch.gold], batch.words)
-        return Output(*self.loss(scores, batch.gold), hidden, scores)
+        return Output(*self.head.loss(scores, batch.gold), hidden, scores)
 
     def scores(self, hidden: Tensor, lengths: Sequence[int], words: Sequence[list[str]]) -> Tensor:
         """Maps the hidden states of whole sentences, [positions, hidden_size], to [positions, the head's width]."""
         return self.head(self.head_transform(hidden), lengths, words)
-
-    def loss(self, scores: Tensor, batch: Sequence[Gold]) -> tuple[Tensor, int]:
-        return self.head.loss(scores, batch)

@@ -40,7 +40,7 @@ class WordRules:
     """How a model's training data was divided into words. Raw text is divided in the same way for it."""
 
     joins_compounds: bool = False  # whether "Jean-Paul" is one word
-    units: tuple[str, ...] = ()  # where words are divided, if entities end inside them; see data/units.py
+    units: tuple[str, ...] = ()  # where words are divided, if entities end inside them; see text/units.py
 
     def apply(self, document: Document) -> Document:
         return split_words(join_compounds(document) if self.joins_compounds else document, self.units)

@@ -17,7 +17,7 @@ from ner.messages import UserError, counted, note, warn
 from ner.report.terminal import f1_with_interval, format_scores
 from ner.runs.folder import Report, Results
 from ner.runs.run import Run
-from ner.runs.splits import Splits, divide, read_splits
+from ner.runs.splits import Splits, count_sentences, divide, read_splits
 from ner.runs.task import LoadOptions
 from ner.scoring.calibration import Calibration, Judged, fit_calibration
 from ner.scoring.familiarity import TrainingText
@@ -109,8 +109,8 @@ def batches_of(run: Run, tagger: Tagger, documents: Sequence[Document], more_nam
 def final_scores(run: Run, splits: Splits, progress: Progress) -> dict[str, Any]:
     """Scores the test sets with the best checkpoint, as it is on disk."""
     best = load_tagger(run.best_checkpoint(), LoadOptions.on(run.hardware))
-    sentences = sum(len(document.sentences) for document in splits.train)
-    return {"test": score_test_sets(run, best, splits, progress.best_step), "train_sentences": sentences}
+    reports = score_test_sets(run, best, splits, progress.best_step)
+    return {"test": reports, "train_sentences": count_sentences(splits.train)}
 
 
 def new_tagger(run: Run, splits: Splits, types: Collection[str]) -> Tagger:

@@ -12,7 +12,7 @@ from ner.data.holdout import divisible, hold_out, key_of, linked_groups
 from ner.data.source import Source
 from ner.labelling.llm.prompt import Types
 from ner.messages import UserError, warn
-from ner.runs.splits import refuse_ruined_rows
+from ner.runs.splits import count_sentences, refuse_ruined_rows
 from ner.text.document import Document, by_sentence
 
 MOST_SCORED = 100  # sentences, since each costs a request
@@ -44,7 +44,7 @@ def read_gold(path: str, types: Types) -> Gold:
     documents = [document for document in corpus.documents if document.word_count]
     if len(linked_groups(divisible(documents))) < 2:
         raise UserError(f"{path}: --gold needs two different sentences at least, one to show and one to score")
-    share = min(0.5, MOST_SCORED / sum(len(document.sentences) for document in documents))
+    share = min(0.5, MOST_SCORED / count_sentences(documents))
     examples, scored = map(_sentences_of, hold_out(documents, share, seed=0))
     scored = scored[:MOST_SCORED]
     scored_keys = set(map(key_of, scored))  # two documents may share a sentence

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ner.text.document import Document, Sentence
-from ner.text.placing import Extent
 
 
 class Piece(NamedTuple):
@@ -34,9 +33,6 @@ def cut_into_pieces(document: Document, size: int) -> Iterator[Piece]:
         end = max(bisect_right(ends, offsets[first][0] + size), first + 1)
         if end < len(words):
             end = max(range(first + 1, end + 1), key=safety)
-        yield _piece(text, words[first:end], offsets[first:end])
+        part = Document([Sentence(words[first:end], offsets=offsets[first:end])], text)
+        yield Piece(text[offsets[first][0] : ends[end - 1]], part)
         first = end
-
-
-def _piece(text: str, words: list[str], offsets: list[Extent]) -> Piece:
-    return Piece(text[offsets[0][0] : offsets[-1][1]], Document([Sentence(words, offsets=offsets)], text))

@@ -1,7 +1,6 @@
 """What the language model is asked: the user's types, the instructions, the examples and the shape of a reply."""
 
 import json
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypedDict
@@ -10,6 +9,7 @@ from ner.config.loading import parse_yaml
 from ner.data.textfile import read_text
 from ner.messages import UserError
 from ner.text.document import Document
+from ner.text.letters import SURROGATE
 from ner.text.tags import OUTSIDE, type_key
 
 Types = dict[str, str]  # a description for each name
@@ -26,7 +26,6 @@ Reply with only this JSON: {{"entities": [{{"text": "...", "type": "..."}}]}}
 - List the entities in the order of the text. If one is mentioned several times, list it each time.
 - Use only the types above. If the text has no such entity, leave the list empty."""
 TYPES_EXAMPLE = "such as `PER: the name of a person`"
-SURROGATE = re.compile("[\ud800-\udfff]")  # a file of JSON can hold one, and a request in UTF-8 cannot
 
 
 class Message(TypedDict):

@@ -20,6 +20,7 @@ from ner.methods.continual.state import ContinualState, scored_on
 from ner.runs.folder import RunFolder
 from ner.runs.splits import (
     Splits,
+    count_sentences,
     distinct_name,
     documents_of,
     has_same_files,
@@ -181,7 +182,7 @@ def _hold_out(stages: dict[str, Splits], data: DataConfig, earlier: ContinualSta
     for role, fraction in (("test", data.test_fraction or TEST_FRACTION), ("dev", data.dev_fraction)):
         fractions = []
         for name, splits in stages.items():
-            missing = fraction - (1 - fraction) * _num_sentences(tied[name][role]) / _num_sentences(splits.train)
+            missing = fraction - (1 - fraction) * count_sentences(tied[name][role]) / count_sentences(splits.train)
             fractions.append(0.0 if getattr(splits, role) else max(missing, 0.0))
         trains = [splits.train for splits in stages.values()]
         sides = hold_out_together(trains, fractions, data.seed, set(earlier.trained))
@@ -190,12 +191,12 @@ def _hold_out(stages: dict[str, Splits], data: DataConfig, earlier: ContinualSta
             held = tied[name][role] + drawn
             if getattr(splits, role):
                 if held:
-                    repeats = counted(_num_sentences(held), "training sentence")
+                    repeats = counted(count_sentences(held), "training sentence")
                     warn(f"{name}: left out {repeats} that an earlier stage has in {role}")
                 continue
             if not held:
                 raise UserError(f"{name}: every text or group is tied to training data; give this stage its own {role}")
-            share = f"{_num_sentences(held):,} of {_num_sentences(held + kept):,} sentences"
+            share = f"{count_sentences(held):,} of {count_sentences(held + kept):,} sentences"
             note(f"{name}: held out {share} for {role} (data.seed {data.seed})")
             splits.train = kept
             setattr(splits, role, [scored_on(set(), name, held, is_drawn=True)])
@@ -220,10 +221,6 @@ def _take_held(splits: Splits, name: str, held: dict[str, str]) -> dict[str, lis
     if not types_in(splits.train):
         raise UserError(f"{name} has nothing to learn from that an earlier stage does not hold out; name other data")
     return sides
-
-
-def _num_sentences(documents: list[Document]) -> int:
-    return sum(len(document.sentences) for document in documents)
 
 
 def _stage_data(name: str, digest: str, splits: Splits) -> StageData:

@@ -15,7 +15,7 @@ from ner.messages import UserError, counted, note, warn
 from ner.methods.noisy.relabel import Likely, choose_thresholds, relabel
 from ner.runs.folder import Results
 from ner.runs.run import Run
-from ner.runs.splits import Splits
+from ner.runs.splits import Splits, count_sentences
 from ner.runs.task import Recipe
 from ner.storage import check_format, read_json, write_json
 from ner.tagging import train as plain
@@ -83,8 +83,7 @@ def fit_noisy(
 
     # The first look: one pass, or several over a small corpus.
     if not stages.is_past(0):
-        sentences = sum(len(document.sentences) for document in (*gold, *noisy))
-        steps = math.ceil(batches.steps_per_epoch * max(FEWEST_SEEN / sentences, 1))
+        steps = math.ceil(batches.steps_per_epoch * max(FEWEST_SEEN / count_sentences([*gold, *noisy]), 1))
         stages.fit_early(0, batches, replace(settings, steps=min(steps, settings.steps)))
         spans = mended_spans(run, tagger, noisy)
         run.world.on_rank_zero(write_json, labels_path, {"format": FORMAT, "spans": spans})

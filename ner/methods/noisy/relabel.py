@@ -8,10 +8,12 @@ The constants were chosen on a term list, a weak tagger and simulated labellers,
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from ner.scoring.calibration import log_odds
 from ner.tagging.decoding.decoder import LEAST_LIKELY
 from ner.text.document import Sentence, Span
 from ner.text.names import uses_of_names
@@ -72,16 +74,12 @@ def choose_thresholds(sentences: Sequence[Sentence], likely: Sequence[Likely], c
 
 def relabel(labels: Sequence[Span], likely: Likely, thresholds: Thresholds, limits: SpanLimits) -> list[Span]:
     """Returns a sentence's spans that pass their threshold. Of two that clash, the one that passes by more wins."""
-    margins = {span: _log_odds(probability) - _log_odds(thresholds.add) for span, probability in likely.items()}
+    logit = partial(log_odds, margin=1e-4)
+    margins = {span: logit(probability) - logit(thresholds.add) for span, probability in likely.items()}
     for span in labels:
-        margins[span] = _log_odds(likely.get(span, 0)) - _log_odds(thresholds.keep) if thresholds.keep else math.inf
+        margins[span] = logit(likely.get(span, 0)) - logit(thresholds.keep) if thresholds.keep else math.inf
     return limits.choose(sorted((span for span in margins if margins[span] > 0), key=lambda span: -margins[span]))
 
 
 def words_in(spans: Iterable[Span]) -> set[int]:
     return {word for span in spans for word in range(span.start, span.end)}
-
-
-def _log_odds(probability: float) -> float:
-    clipped = min(max(probability, 1e-4), 1 - 1e-4)
-    return math.log(clipped / (1 - clipped))

@@ -19,13 +19,12 @@ from ner.messages import UserError, counted, note, suggest, warn
 from ner.methods.teacher.student import Student, check_can_be_taught
 from ner.runs.folder import Results
 from ner.runs.run import Run
-from ner.runs.splits import HELD_OUT, Splits, documents_of, load_splits
+from ner.runs.splits import HELD_OUT, Splits, count_sentences, documents_of, load_splits
 from ner.runs.task import LoadOptions, Recipe
 from ner.tagging import train as plain
 from ner.tagging.checkpoint import load_tagger, save_tagger
 from ner.tagging.predictor import WordRules
 from ner.tagging.tagger import Tagger
-from ner.tagging.train import final_scores, new_tagger, types_in, validator
 from ner.tensorfile import TensorFile, write_tensors
 from ner.text.compounds import keeps_compounds
 from ner.text.document import Document, in_buffers, sentence_key
@@ -76,9 +75,9 @@ def load_data(config: Config) -> Splits:
 
 def train(run: Run, splits: Splits) -> Results:
     settings = run.config.teacher
-    gold_types = frozenset(types_in(splits.train))
+    gold_types = frozenset(plain.types_in(splits.train))
     teacher = Teacher(run, gold_types)
-    tagger = new_tagger(run, splits, gold_types | teacher.types)
+    tagger = plain.new_tagger(run, splits, gold_types | teacher.types)
     if not splits.train:
         is_raw_text = any(document.text is not None for document in splits.unlabelled)
         joins_compounds = teacher.word_rules.joins_compounds if is_raw_text else keeps_compounds(splits.unlabelled)
@@ -101,10 +100,10 @@ def train(run: Run, splits: Splits) -> Results:
         student,
         run.batches(examples, student.collate),
         tagger.hidden_size,
-        validate=validator(run, tagger, splits),
+        validate=plain.validator(run, tagger, splits),
         save=partial(save_tagger, tagger),
     )
-    return run.finish(progress, final_scores(run, splits, progress))
+    return run.finish(progress, plain.final_scores(run, splits, progress))
 
 
 def _unlabelled_text(corpus: Corpus, held_keys: Collection[str]) -> list[Document]:
@@ -117,7 +116,7 @@ def _unlabelled_text(corpus: Corpus, held_keys: Collection[str]) -> list[Documen
         total += len(bare)
         if unseen := [sentence for sentence in bare if sentence_key(sentence.words) not in held_keys]:
             documents.append(replace(document.with_sentences(unseen), annotated=frozenset()))
-    kept = sum(len(document.sentences) for document in documents)
+    kept = count_sentences(documents)
     left_out = f"; left out {total - kept:,} that dev or test holds too" if total > kept else ""
     note(f"unlabelled: {corpus.where}: {counted(kept, 'sentence')} ({corpus.how.get('format', 'datasets')}){left_out}")
     if not kept:

@@ -21,7 +21,6 @@ from ner.scoring.passages import pair_up
 from ner.scoring.scores import StrictScores, strict_scores
 from ner.tagging import train as plain
 from ner.tagging.heads import head_named
-from ner.tagging.train import final_scores, new_tagger, types_in
 from ner.text.compounds import keeps_compounds
 
 
@@ -48,15 +47,15 @@ def load_data(config: Config) -> TermSplits:
     splits = load_with_unlabelled(config)
     path = Path(str(config.teacher.terms)).expanduser()
     file = Corpus(Source(str(path)), "terms", str(path))
-    terms = read_terms(path, file, types_in(splits.train))
+    terms = read_terms(path, file, plain.types_in(splits.train))
     warn_of_oddities(file, as_gold=False)
-    unify_types([*splits.dev, *splits.test], terms.types | types_in(splits.train))
+    unify_types([*splits.dev, *splits.test], terms.types | plain.types_in(splits.train))
     splits.read.append(file)
     splits.unlabelled = terms.label(splits.unlabelled)
 
     matches = counted(sum(len(document.spans) for document in splits.unlabelled), "match", "matches")
     note(f"terms: {path}: {counted(len(terms.by_key), 'term')} of {', '.join(sorted(terms.types))}; {matches}")
-    if not (matched_types := types_in(splits.unlabelled)):
+    if not (matched_types := plain.types_in(splits.unlabelled)):
         raise UserError(f"no term of {path} occurs in teacher.unlabelled, so there is nothing to learn from")
     if unmatched := terms.types - matched_types:
         warn(f"no term of the type {', '.join(sorted(unmatched))} occurs in the text, so the list cannot teach it")
@@ -64,8 +63,8 @@ def load_data(config: Config) -> TermSplits:
 
 
 def train(run: Run, splits: TermSplits) -> Results:
-    gold_types = frozenset(types_in(splits.train))
-    tagger = new_tagger(run, splits, gold_types | splits.terms.types)
+    gold_types = frozenset(plain.types_in(splits.train))
+    tagger = plain.new_tagger(run, splits, gold_types | splits.terms.types)
     if not splits.train:
         tagger.word_rules = replace(tagger.word_rules, joins_compounds=keeps_compounds(splits.unlabelled))
     # A type that only the list knows may lie unmarked in the gold, and the other way round.
@@ -78,7 +77,7 @@ def train(run: Run, splits: TermSplits) -> Results:
     names = [(tuple(piece.text for piece in term.pieces), term.label) for term in terms]
     progress = fit_noisy(run, tagger, splits, matched, gold, names)
     matching = {corpus.name: _matching_scores(splits.terms, corpus) for corpus in splits.test}
-    return run.finish(progress, final_scores(run, splits, progress) | {"matching": matching})
+    return run.finish(progress, plain.final_scores(run, splits, progress) | {"matching": matching})
 
 
 def _matching_scores(terms: TermList, corpus: Corpus) -> StrictScores:

@@ -11,8 +11,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ner.data.corpora import copy_for_relabelling, relabel
-from ner.data.source import Source
 from ner.encoder.files import CheckpointFiles
 from ner.messages import counted, note, warn
 from ner.relations.document.features import Article, Instances, candidate_pairs, facts_within_reach, near_pairs
@@ -25,6 +23,7 @@ from ner.runs.run import Run
 from ner.runs.task import LoadOptions
 from ner.scoring.familiarity import TrainingText
 from ner.scoring.passages import Passage
+from ner.scoring.predictions import without_unscored_types
 from ner.storage import check_format
 from ner.tagging.evaluate import Evaluation, full_report
 from ner.tagging.predictor import Predictions
@@ -196,12 +195,9 @@ class FactExtractor(Extractor):
 
 def _predicted(evaluation: Evaluation) -> Sequence[Document]:
     """Returns the predictions without the types that the gold's source leaves out."""
-    source = evaluation.corpus.source
-    documents = list(map(copy_for_relabelling, evaluation.predicted))
-    for document in documents:
-        left_out = tuple(span.label for span in document.spans if not source.renamed(span.label))
-        relabel(document, Source("", drop=left_out))
-    return documents
+    corpus = evaluation.corpus
+    pairs = zip(evaluation.predicted, corpus.documents, strict=True)
+    return [without_unscored_types(predicted, gold, corpus.source) for predicted, gold in pairs]
 
 
 def _above(document: Document, threshold: float) -> Document:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TypedDict
 
 from ner.messages import counted, note
-from ner.relations.graph.names import NodeKey, commonest_full_name, full_names, node_key, normalise
+from ner.relations.graph.names import NodeKey, commonest_full_name, full_names, name_at, node_key, normalise
 from ner.text.document import Document, Mention, Span, Support, in_characters
 from ner.text.groups import type_of
 
@@ -124,7 +124,7 @@ class _GraphBuilder:
                 self.nodes.append(Node(id=f"n{index}", name="", type="", concept=concepts[span], mentions=[]))
                 self.names.append(Counter())
                 self.labels.append(Counter())
-            self.names[index][_name_at(span, text)] += 1
+            self.names[index][name_at(span, text)] += 1
             self.labels[index][span.label] += 1
             self.nodes[index]["mentions"].append({"document": str(document.fields["id"]), **_text_span(span, text)})
             node_of[span] = index
@@ -165,8 +165,8 @@ def _names(document: Document) -> dict[Span, tuple[Span, str]]:
     for group in document.groups:
         spans = [_in_characters(mention, document) for mention in group]
         label = type_of(group)
-        name = commonest_full_name(Counter(_name_at(span, text) for span in spans), label)
-        naming = next(span for span in spans if _name_at(span, text) == name)
+        name = commonest_full_name(Counter(name_at(span, text) for span in spans), label)
+        naming = next(span for span in spans if name_at(span, text) == name)
         names.update(dict.fromkeys(spans, (naming._replace(label=label), name)))
     return dict(sorted(names.items()))
 
@@ -175,16 +175,12 @@ def _concepts(document: Document, keys: dict[Span, NodeKey]) -> dict[Span, str |
     """Map each mention to its id. A short form takes that of its full name, unless the input gave it one."""
     linked = {span: concept for span, concept in (document.concepts or {}).items() if concept.ids and span in keys}
     own = {span: "|".join(sorted(concept.ids)) for span, concept in linked.items()}
-    full = {span for span in own if normalise(_name_at(span, document.text or "")) == keys[span].name}
+    full = {span for span in own if normalise(name_at(span, document.text or "")) == keys[span].name}
     shared: dict[NodeKey, str] = {}
     for span in sorted(own, key=lambda span: (span not in full, span)):
         shared.setdefault(keys[span], own[span])
     is_sure = full | {span for span, concept in linked.items() if concept.score is None}
     return {span: own[span] if span in is_sure else shared.get(key) for span, key in keys.items()}
-
-
-def _name_at(span: Span, text: str) -> str:
-    return " ".join(text[span.start : span.end].split())
 
 
 def _in_characters(mention: Mention, document: Document) -> Span:

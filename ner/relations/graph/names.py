@@ -29,6 +29,10 @@ class NodeKey(NamedTuple):
     document: int | None = None  # given if the name means one thing only within that document
 
 
+def name_at(span: Span, text: str) -> str:
+    return " ".join(text[span.start : span.end].split())
+
+
 def normalise(name: str) -> str:
     """Spell a name so that letter case, white space and the encoding of accents make no difference."""
     return " ".join(unicodedata.normalize("NFC", name).casefold().split())
@@ -45,7 +49,7 @@ def node_key(text: str, span: Span, name: str, document: int) -> NodeKey:
 
 def full_names(text: str, entities: Sequence[Span]) -> dict[Span, str]:
     """Map each mention in one document to the fullest name that the document is sure to mean by it."""
-    names = {span: " ".join(text[span.start : span.end].split()) for span in sorted(entities)}
+    names = {span: name_at(span, text) for span in sorted(entities)}
 
     # Both map a type and a short form to the names that it could stand for, and each name to its first mention.
     by_acronym: dict[tuple[str, str], dict[str, Span]] = defaultdict(dict)
