@@ -3,7 +3,8 @@
 import logging
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -71,7 +72,7 @@ class Graph(nn.Module):
 
 
 def dev_sets(tagger: Predictor, run: RunFolder | None, sources: Sequence[Source]) -> list[Corpus]:
-    """Returns the data to check an export on: the sources, with labels or not, or else the run's dev sets."""
+    """Returns the data to check an export on: the sources, or else the run's dev sets, or else its training text."""
     if sources:
         try:
             corpora = read_sources(sources, "dev")
@@ -80,7 +81,20 @@ def dev_sets(tagger: Predictor, run: RunFolder | None, sources: Sequence[Source]
         unify_types(corpora, tagger.types)
         return corpora
     kept = kept_sets(run) if run else None
-    return kept.dev if kept else []
+    if kept and kept.dev:
+        return kept.dev
+    return _training_text(run) if run else []
+
+
+def _training_text(run: RunFolder) -> list[Corpus]:
+    """Returns what is still there of a run's training text. Its labels were learnt, so they prove nothing."""
+    config = run.config()
+    corpora = []
+    for source in (*config.data.train, *config.teacher.unlabelled):
+        with suppress(UserError):
+            source = replace(source, language=source.language or config.data.language)
+            corpora.append(read_corpus(source, "train", labelled=False))
+    return corpora
 
 
 def check_can_export(task: str, head: str, out: Path) -> None:

@@ -14,6 +14,7 @@ import torch
 from helpers import ROOT, TINY_TRAINING, edit_json, json_lines, words_of
 
 import ner
+from ner.runs.folder import RunFolder
 from ner.serving import export as exporting
 from ner.serving.runtime import Network
 from ner.tagging.checkpoint import save_tagger
@@ -186,6 +187,18 @@ def test_a_ruined_int8_export_is_not_kept(export_outlying, write, tmp_path, data
     said = export_outlying(*flags, status=2).err
     assert ("dev F1 falls" if data == "labelled" else "the original's entities falls") in said
     assert list(tmp_path.iterdir()) == [plain]
+
+
+def test_a_run_without_dev_is_checked_on_its_own_text_while_that_is_there(checkpoint, write, tmp_path):
+    data = write("Aspirin B-DRUG\nhelps O\n\nTake O\nibuprofen B-DRUG\n")
+    config = {"encoder": {"name": str(checkpoint())}, "train": TINY_TRAINING | {"steps": 1}}
+    ner.train(config | {"data": {"train": str(data), "dev_fraction": 0}}, tmp_path / "run")
+    tagger, run = ner.load(tmp_path / "run"), RunFolder(tmp_path / "run")
+    (corpus,) = exporting.dev_sets(tagger, run, [])
+    assert words_of(corpus.documents) == [["Aspirin", "helps"], ["Take", "ibuprofen"]]
+    assert not corpus.labelled
+    data.unlink()
+    assert exporting.dev_sets(tagger, run, []) == []
 
 
 def test_a_loss_may_be_allowed(export_outlying):
