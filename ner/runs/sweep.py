@@ -95,7 +95,8 @@ def summarise_cells(cells: Sequence[Cell], headlines_of: Callable[[Results], Hea
         }
         rows.append(row)
         if dev_scores:
-            scored_on = finished[0].record()["data"]["train" if planned[0].config.data.folds else "dev"]
+            data = finished[0].config().data
+            scored_on = finished[0].record()["data"]["train" if data.folds or data.trial else "dev"]
             rows_by_dev_set.setdefault(scored_on, []).append(row)
     for rivals in rows_by_dev_set.values():
         first, *others = sorted(rivals, key=lambda row: -row["dev"]["mean"])

@@ -97,6 +97,15 @@ def test_a_sweep_fills_in_cells_and_feeds_compare(sweep, cli, tmp_path):
     assert "train.steps was 60" in cli(*command, "--set", "train.steps=5", status=2).err
 
 
+def test_trials_on_different_training_data_do_not_compete(sweep, cli, monkeypatch):
+    scores = iter([0.1, 0.2])
+    monkeypatch.setattr("ner.runs.sweep._spread", lambda _: {"mean": next(scores), "sd": None, "runs": []})
+    settings = ["train.steps=2", "train.eval_every=null", "data={trial: 0.2, dev_fraction: 0, dev: [], test: []}"]
+    rows = json_lines(cli(*sweep, "--grid", "data.train=sample:dev,sample:test", "--set", *settings, "--json").out)
+    assert [row["dev"]["mean"] for row in rows] == [0.1, 0.2]
+    assert not any(row["best"] for row in rows)
+
+
 def test_linked_settings_change_together_and_different_dev_sets_do_not_compete(sweep, cli):
     link = ["--link", "data.train=sample:train,sample:dev", "data.dev=sample:dev,sample:test"]
     rows = json_lines(cli(*sweep, *link, "--set", "train.steps=1", "--json").out)
