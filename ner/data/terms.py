@@ -34,7 +34,7 @@ def read_terms(path: Path, corpus: Corpus, known_types: Collection[str] = ()) ->
         rules = list(_from_patterns(file.text, corpus))
     else:
         delimiter = max(DELIMITERS, key=lambda delimiter: sum(delimiter in line for line in file.head))
-        rules = _from_table(parse_rows(file.lines(), delimiter)[0], corpus)
+        rules = _from_table(parse_rows(file.lines(), delimiter, corpus.where)[0], corpus)
     if not rules:
         raise corpus.error(0, "found no terms")
 

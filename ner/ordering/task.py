@@ -96,8 +96,11 @@ def _tau(report: Report | None) -> float:
 
 
 def evaluate(request: EvaluateRequest) -> tuple[list[Report], str]:
-    if request.page or request.load_options.decoding == "viterbi":
-        raise UserError("a checkpoint that orders notebooks has no --report, and is scored with both of its decodings")
+    if request.page or request.target_precision or request.load_options.decoding == "viterbi":
+        raise UserError(
+            "a checkpoint that orders notebooks has no --report or --target-precision, "
+            "and is scored with both of its decodings"
+        )
     tests = find_test_sets(request.run, request.data, request.source_options)
     ensemble = load_ensemble(request.files, request.ensemble, request.weights, request.load_options.hardware)
     reports: list[Report] = []

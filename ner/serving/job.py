@@ -254,7 +254,10 @@ def _with_progress(finished: Iterator[Finished], documents: int, world: World) -
                 note(f"tagged {counted(documents, 'document')}, {(documents - first) / (now - started):,.0f} a second")
                 last_line = now
     remarks.sum_up()
-    note(f"tagged {counted(documents, 'document')}" if documents else "warning: found nothing to tag")
+    if documents:
+        note(f"tagged {counted(documents, 'document')}")
+    else:
+        warn("found nothing to tag")
 
 
 def _is_on_disk(source: Source) -> bool:
