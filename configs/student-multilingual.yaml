@@ -1,9 +1,9 @@
-# A student for Spanish and Dutch that starts from its teacher's weights. Run transfer-mbert.yaml first.
+# A student for Spanish and Dutch, which multilingual BERT and XLM-R teach together. docs/teacher.md trains those two first.
 # Half of each language's text, and a little of the English gold, keep its training to under an hour on one core.
-encoder: {name: runs/transfer-mbert, freeze_layers: 3, dropout: 0.15}
+encoder: {name: runs/xlm-r, freeze_layers: 3, dropout: 0.15}
 tagging: {context: 128}
 teacher:
-  ckpt: runs/transfer-mbert
+  ckpt: [runs/transfer-mbert, runs/xlm-r]
   unlabelled: [{path: conll2002, language: es, join: 50, part: 1/2}, {path: conll2002, language: nl, part: 1/2}]
   confidence: 0.8
 data:
